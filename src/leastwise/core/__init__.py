@@ -1,0 +1,1 @@
+"""Numbers only: cross-products, kernels, extended precision, solve and rank."""

@@ -1,0 +1,1 @@
+"""Arrays, frames and files as rewindable sources of blocks."""

@@ -1,0 +1,1 @@
+"""The one pass over blocks, and the fits built on it."""

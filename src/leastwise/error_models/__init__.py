@@ -1,0 +1,1 @@
+"""The likelihoods beyond independent normal errors of one variance."""

@@ -1,0 +1,82 @@
+"""How Leastwise speaks to its user: refusals, warnings and notes."""
+
+import difflib
+import os
+import sys
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from types import FrameType
+
+_PACKAGE = os.path.dirname(__file__) + os.sep
+
+
+class LeastwiseError(ValueError):
+    """A refusal. The message says what is wrong, where, and what to do."""
+
+
+class LeastwiseWarning(UserWarning):
+    """A note that changes how a result must be read."""
+
+
+@dataclass(frozen=True, slots=True)
+class Note:
+    """Something the user should know about a result.
+
+    Attributes
+    ----------
+    code
+        A stable name for programs to test, such as ``"aliased"``.
+    message, remedy
+        What happened, and what can be done about it.
+    warns
+        Whether the note changes how the result must be read, and so is also issued as a warning.
+    """
+
+    code: str
+    message: str
+    remedy: str
+    warns: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.message} {self.remedy}".strip()
+
+
+def warn(notes: Iterable[Note]) -> None:
+    """Issue the notes that warn, pointing at the user's own line."""
+    for note in notes:
+        if note.warns:
+            level = 1
+            frame: FrameType | None = sys._getframe()
+            while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+                frame, level = frame.f_back, level + 1
+            warnings.warn(printable(str(note)), LeastwiseWarning, stacklevel=level)
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a name from a file cannot drive the terminal."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() or c in "\n\xa0" else repr(c)[1:-1] for c in text)
+
+
+def listing(items: Sequence[object], most: int = 8) -> str:
+    """``a, b and c``, cut short after `most` items."""
+    shown = [str(item) for item in items[:most]]
+    if len(items) > most:
+        shown.append(f"{len(items) - most:,} more")
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def counted(count: float, noun: str) -> str:
+    """``1 row``, ``1,200 rows``."""
+    return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
+
+
+def suggestion(name: str, known: Iterable[str], noun: str = "columns") -> str:
+    """A sentence that offers the closest known name, or else lists the known ones."""
+    names = list(known)
+    folded = {candidate.casefold(): candidate for candidate in names}
+    if close := difflib.get_close_matches(name.casefold()[:200], folded, n=1):
+        return f"Did you mean {folded[close[0]]!r}?"
+    return f"The {noun} are {listing([repr(n) for n in names], 12)}." if names else f"There are no {noun}."
