@@ -1,0 +1,164 @@
+"""The description of a document, which every output format renders.
+
+All strings are plain text. None is ever read as markup.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from leastwise.notes import Note, printable
+
+Align = Literal["left", "right", "center"]
+Tone = Literal["plain", "strong", "faint"]
+
+
+class Cell(NamedTuple):
+    """A cell with emphasis, or one that is centred over `span` columns. A plain cell is just a string."""
+
+    text: str
+    tone: Tone = "plain"
+    span: int = 1
+
+
+class Column(NamedTuple):
+    """A column's heading and alignment. The cells of a numeric column line up on the decimal point."""
+
+    heading: str
+    align: Align = "left"
+    numeric: bool = False
+
+
+class Row(NamedTuple):
+    """Cells that together span all the columns, with or without a rule above them."""
+
+    cells: Sequence[Cell | str]
+    rule: bool = False
+
+
+class Table(NamedTuple):
+    """A table. Each of `groups` is a header row above the columns' own, whose cells may span several."""
+
+    columns: Sequence[Column]
+    rows: Sequence[Row]
+    title: str = ""
+    groups: Sequence[Sequence[Cell | str]] = ()
+    footnotes: Sequence[str] = ()
+
+
+class Panels(NamedTuple):
+    """Small tables that stand side by side where there is room."""
+
+    tables: Sequence[Table]
+
+
+class Facts(NamedTuple):
+    """Lines of a label and its value."""
+
+    items: Sequence[tuple[str, str]]
+
+
+class Heading(NamedTuple):
+    """A title."""
+
+    text: str
+
+
+class Paragraph(NamedTuple):
+    """Running text."""
+
+    text: str
+
+
+class Notes(NamedTuple):
+    """Notes, each with its remedy."""
+
+    notes: Sequence[Note]
+
+
+Block = Table | Panels | Facts | Heading | Paragraph | Notes
+
+_NUMBER = re.compile(r"([(\[]?[-+<>]?(?:\d+(?:,\d{3})*|∞)|–)((?:\.\d+)?(?:e[-+]\d+)?[)\]]?\**)", re.ASCII)
+_ONE_CELL_EACH = re.compile("[ -~\xa0-\xac\xae-\u02ff\u0391-\u03c9–…∞─•]*")
+
+
+def one_line(text: str) -> str:
+    """Text with control characters, line breaks included, spelled out."""
+    return printable(text).replace("\n", "\\n")
+
+
+def display_width(text: str) -> int:
+    """How many terminal cells a line takes: two for a CJK character, none for a combining accent."""
+    if text.isascii() or _ONE_CELL_EACH.fullmatch(text):
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+def pad(text: str, width: int, align: Align = "left") -> str:
+    """Fill a line with spaces up to `width` terminal cells."""
+    spare = width - display_width(text)
+    before = {"left": 0, "right": spare, "center": spare // 2}[align]
+    return " " * before + text + " " * (spare - before)
+
+
+def wrap(text: str, width: int) -> list[str]:
+    """Break text at spaces into lines of `width` terminal cells. A longer word stays whole."""
+    lines: list[list[str]] = []
+    used = 0
+    for word in one_line(text).split(" "):
+        size = display_width(word)
+        if lines and used + 1 + size <= width:
+            lines[-1].append(word)
+            used += 1 + size
+        else:
+            lines.append([word])
+            used = size
+    return [" ".join(words) for words in lines]
+
+
+class Placed(NamedTuple):
+    """A cell ready to render. A number is split at its decimal point; other text has no `fraction`."""
+
+    column: int
+    span: int
+    align: Align
+    tone: Tone
+    text: str
+    fraction: str | None
+
+
+def place(table: Table, cells: Sequence[Cell | str], *, header: bool = False) -> Iterator[Placed]:
+    """Give each cell of a row its column and its alignment."""
+    at = 0
+    for cell in cells:
+        text, tone, span = Cell(cell) if isinstance(cell, str) else cell
+        column = table.columns[at]
+        if column.numeric and span == 1 and not header and (number := _NUMBER.fullmatch(text)):
+            yield Placed(at, 1, column.align, tone, number[1], number[2])
+        else:
+            yield Placed(at, span, column.align if span == 1 else "center", tone, one_line(text), None)
+        at += span
+    if at != len(table.columns):
+        raise ValueError(f"A row spans {at} columns, and its table has {len(table.columns)}.")
+
+
+def layout(table: Table) -> tuple[list[list[Placed]], list[list[Placed]]]:
+    """The header rows, of which the last holds the columns' headings, and the body rows."""
+    headers = [*table.groups, [column.heading for column in table.columns]]
+    return (
+        [list(place(table, cells, header=True)) for cells in headers],
+        [list(place(table, row.cells)) for row in table.rows],
+    )
+
+
+def number_widths(table: Table, body: list[list[Placed]]) -> tuple[list[int], list[int]]:
+    """For each column, the most characters that a number has before its decimal point, and from it on."""
+    wholes, fractions = [0] * len(table.columns), [0] * len(table.columns)
+    for row in body:
+        for cell in row:
+            if cell.fraction is not None:
+                wholes[cell.column] = max(wholes[cell.column], len(cell.text))
+                fractions[cell.column] = max(fractions[cell.column], len(cell.fraction))
+    return wholes, fractions

@@ -1,0 +1,293 @@
+"""Several models in one table, as papers print them."""
+
+import math
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import groupby
+from numbers import Integral, Real
+from typing import Literal
+
+from leastwise.notes import LeastwiseError, counted, suggestion
+from leastwise.report.blocks import Cell, Column, Row, Table
+from leastwise.report.numbers import (
+    estimate_decimals,
+    format_count,
+    format_error,
+    format_estimate,
+    format_fixed,
+    format_level,
+    format_number,
+    format_share,
+)
+from leastwise.report.summary import Estimates, SummaryFacts
+from leastwise.report.table import Document
+
+Beneath = Literal["std_error", "interval", "statistic"] | None
+_Entries = dict[str, tuple[str, str]]
+
+_BENEATH = {
+    "std_error": "Standard errors in parentheses.",
+    "interval": "{level} confidence intervals in brackets.",
+    "statistic": "Test statistics in parentheses.",
+    None: "",
+}
+_STARS = (0.05, 0.01, 0.001)
+# For each statistic: its label, its value and its format.
+_STATISTICS: dict[str, Callable[[SummaryFacts], tuple[str, float | None, Callable[[float], str]]]] = {
+    "n": lambda m: ("Observations", m.n, format_count),
+    "df_resid": lambda m: ("Residual df", m.df_resid, format_count),
+    "r2": lambda m: (m.r2_label(), m.r2, format_share),
+    "adj_r2": lambda m: (m.r2_label(adjusted=True), m.adj_r2, format_share),
+    "rss": lambda m: ("RSS", m.rss, format_number),
+    "sigma": lambda m: ("σ", m.sigma2 and math.sqrt(m.sigma2), format_number),
+    "sigma2": lambda m: ("σ² (unbiased)", m.sigma2, format_number),
+    "sigma2_ml": lambda m: ("σ² (ML)", m.sigma2_ml, format_number),
+    "f_stat": lambda m: ("F", m.f_stat, format_number),
+    "loglik": lambda m: ("Log-likelihood", m.loglik, lambda v: format_fixed(v, 2)),
+    "aic": lambda m: ("AIC", m.aic, lambda v: format_fixed(v, 2)),
+    "bic": lambda m: ("BIC", m.bic, lambda v: format_fixed(v, 2)),
+}
+
+
+def side_by_side(
+    models: Sequence[SummaryFacts],
+    *,
+    names: Sequence[str] | None = None,
+    title: str = "",
+    beneath: Beneath = "std_error",
+    stars: bool | Sequence[float] = False,
+    keep: str | Sequence[str] | None = None,
+    drop: str | Sequence[str] = (),
+    labels: Mapping[str, str] | None = None,
+    digits: int | None = None,
+    statistics: str | Sequence[str] = ("n", "r2", "adj_r2", "loglik", "aic"),
+    rows: Mapping[str, Sequence[object]] | None = None,
+    footnotes: str | Sequence[str] = (),
+) -> Document:
+    """A table with a column for each model.
+
+    Parameters
+    ----------
+    names
+        The columns' headings: (1), (2) and so on by default. The responses stand above them.
+    beneath
+        What goes under each estimate: ``"std_error"``, ``"interval"``, ``"statistic"`` or None.
+    stars
+        True marks p-values under 0.05, 0.01 and 0.001. Other thresholds can be listed instead.
+    keep, drop
+        Coefficients to show, in that order, and to hide. ``"species"`` stands for all that factor's levels,
+        and ``*`` for any text.
+    labels
+        New names for coefficients and responses. Coefficients of different models that get the same label
+        share a row.
+    digits
+        Decimals for all the estimates. By default each gets those that its standard error calls for.
+    statistics
+        Any of ``n, df_resid, r2, adj_r2, rss, sigma, sigma2, sigma2_ml, f_stat, loglik, aic, bic``.
+    rows
+        More rows, each a label and a value for every model.
+    title, footnotes
+        Text above and below the table.
+    """
+    if not models:
+        raise LeastwiseError("There are no models to tabulate. Pass at least one.")
+    if beneath not in _BENEATH:
+        raise LeastwiseError(
+            f"beneath must be 'std_error', 'interval', 'statistic' or None, not {beneath!r}."
+        )
+    if digits is not None and not (isinstance(digits, Integral) and 0 <= digits <= 15):
+        raise LeastwiseError(f"digits must be a whole number from 0 to 15, not {digits!r}.")
+    if beneath == "interval" and len({model.level for model in models}) > 1:
+        raise LeastwiseError("The models' intervals have different confidence levels. Give them the same.")
+    thresholds, labels = _thresholds(stars), labels or {}
+    headings = [f"({i + 1})" for i in range(len(models))] if names is None else names
+    headings = _one_each("names", headings, len(models))
+
+    coefficients = [model.coefficients for model in models]
+    parameters = [model.parameters for model in models]
+    terms, own = _union(coefficients), _union(parameters)
+    known = [*terms, *own, *(model.response for model in models if model.response)]
+    for name in labels:
+        if name not in known:
+            raise LeastwiseError(
+                f"labels has {name!r}, which no model has. {suggestion(name, known, 'names')}"
+            )
+    shown = [*terms, *own] if keep is None else _matching("keep", keep, [*terms, *own])
+    hidden = set(_matching("drop", drop, [*terms, *own]))
+
+    sections = []
+    for part, members in ((coefficients, set(terms)), (parameters, set(own))):
+        wanted = list(dict.fromkeys(name for name in shown if name in members and name not in hidden))
+        entries = _entries(part, wanted, beneath, thresholds, digits)
+        if part is coefficients:
+            for model, entry in zip(models, entries, strict=True):
+                entry.update({name: ("aliased", "") for name in model.aliased if name in entry})
+        sections.append(_estimate_rows(entries, wanted, labels))
+    sections.append(_statistic_rows(models, _several(statistics)))
+    sections.append(_description_rows(models))
+    sections[-1] += [
+        [label, *_one_each(f"Row {label!r}", row, len(models))] for label, row in (rows or {}).items()
+    ]
+    body = [
+        Row(cells, rule=s > 0 and r == 0)
+        for s, section in enumerate(filter(None, sections))
+        for r, cells in enumerate(section)
+    ]
+
+    responses = [labels.get(model.response, model.response) for model in models]
+    group = [Cell(""), *(Cell(response, span=len(list(run))) for response, run in groupby(responses))]
+    columns = [Column(""), *(Column(heading, "center", numeric=True) for heading in headings)]
+    notes = [*_legend(models, beneath, thresholds), *_several(footnotes)]
+    return Document([Table(columns, body, title, [group] if any(responses) else [], notes)])
+
+
+def _several(value: str | Sequence[str]) -> Sequence[str]:
+    return [value] if isinstance(value, str) else value
+
+
+def _one_each(what: str, values: Sequence[object], count: int) -> list[str]:
+    items = [values] if isinstance(values, str) or not isinstance(values, Iterable) else list(values)
+    if len(items) != count:
+        raise LeastwiseError(
+            f"{what} has {counted(len(items), 'value')} for {counted(count, 'model')}. Give one for each."
+        )
+    return ["" if item is None else str(item) for item in items]
+
+
+def _thresholds(stars: bool | Sequence[float]) -> list[float]:
+    if isinstance(stars, bool):
+        return list(_STARS) if stars else []
+    if not isinstance(stars, Iterable) or not all(isinstance(p, Real) and 0 < p < 1 for p in stars):
+        raise LeastwiseError(
+            f"stars must be True, False or p-values such as (0.1, 0.05, 0.01), not {stars!r}."
+        )
+    return sorted(set(stars), reverse=True)
+
+
+def _union(parts: Sequence[Estimates | None]) -> list[str]:
+    return list(dict.fromkeys(name for part in parts if part is not None for name in part.names))
+
+
+def _matching(option: str, patterns: str | Sequence[str], names: list[str]) -> list[str]:
+    found = []
+    for pattern in _several(patterns):
+        # Each variable of a term may be followed by a level in brackets.
+        variables = (".*".join(map(re.escape, part.split("*"))) for part in pattern.split(":"))
+        expression = re.compile(":".join(rf"{part}(\[(?:(?!\]:).)*\])?" for part in variables), re.DOTALL)
+        matches = [pattern] if pattern in names else list(filter(expression.fullmatch, names))
+        if not matches:
+            raise LeastwiseError(
+                f"{option} has {pattern!r}, which matches no coefficient. "
+                + suggestion(pattern, names, "coefficients")
+            )
+        found += matches
+    return found
+
+
+def _entries(
+    parts: Sequence[Estimates | None],
+    wanted: list[str],
+    beneath: Beneath,
+    thresholds: list[float],
+    digits: int | None,
+) -> list[_Entries]:
+    """For each model, the upper and the lower cell of each estimate that is shown."""
+    chosen = set(wanted)
+    places = [
+        (column, part, i)
+        for column, part in enumerate(parts)
+        if part is not None
+        for i, name in enumerate(part.names)
+        if name in chosen
+    ]
+    estimates = [float(part.estimate[i]) for _, part, i in places]
+    errors = [float(part.std_error[i]) for _, part, i in places]
+    decimals = estimate_decimals(estimates, errors, 3) if digits is None else [digits] * len(places)
+    entries: list[_Entries] = [{} for _ in parts]
+    for (column, part, i), estimate, error, d in zip(places, estimates, errors, decimals, strict=True):
+        upper, lower = format_estimate(estimate, d, 3), ""
+        if part.log10_p is not None:
+            upper += "*" * sum(bool(part.log10_p[i] < math.log10(p)) for p in thresholds)
+        if beneath == "std_error":
+            lower = f"({format_error(error, d, 3) if digits is None else _nonzero(error, digits)})"
+        elif beneath == "interval":
+            lower = f"[{format_estimate(part.conf_low[i], d, 3)}, {format_estimate(part.conf_high[i], d, 3)}]"
+        elif beneath == "statistic" and part.statistic is not None:
+            lower = f"({format_fixed(part.statistic[i], 2)})"
+        entries[column][part.names[i]] = upper, lower
+    return entries
+
+
+def _nonzero(error: float, decimals: int) -> str:
+    """A standard error to the decimals asked for, unless they would show it as zero."""
+    return format_number(error, 2) if 0 < error <= 0.5 * 10.0**-decimals else format_fixed(error, decimals)
+
+
+def _estimate_rows(
+    entries: list[_Entries], wanted: list[str], labels: Mapping[str, str]
+) -> list[list[Cell | str]]:
+    merged: dict[str, list[str]] = {}
+    for name in wanted:
+        merged.setdefault(labels.get(name, name), []).append(name)
+    rows: list[list[Cell | str]] = []
+    for label, names in merged.items():
+        pairs = []
+        for entry in entries:
+            present = [name for name in names if name in entry]
+            if len(present) > 1:
+                raise LeastwiseError(
+                    f"{present[0]!r} and {present[1]!r} of one model are both labelled {label!r}. "
+                    "Give them different labels."
+                )
+            pairs.append(entry[present[0]] if present else ("", ""))
+        rows.append([label, *(upper for upper, _ in pairs)])
+        if any(lower for _, lower in pairs):
+            rows.append(["", *(Cell(lower, "faint") for _, lower in pairs)])
+    return rows
+
+
+def _rows_by_label(items: Sequence[Mapping[str, str]]) -> list[list[Cell | str]]:
+    labels = dict.fromkeys(label for item in items for label in item)
+    return [[label, *(item.get(label, "") for item in items)] for label in labels]
+
+
+def _statistic_rows(models: Sequence[SummaryFacts], statistics: Sequence[str]) -> list[list[Cell | str]]:
+    rows = []
+    for name in statistics:
+        if name not in _STATISTICS:
+            raise LeastwiseError(
+                f"There is no statistic {name!r}. {suggestion(name, _STATISTICS, 'statistics')}"
+            )
+        # An uncentred or within R² has its own label, and so its own row: the kinds cannot be compared.
+        found = map(_STATISTICS[name], models)
+        rows += _rows_by_label(
+            [{} if value is None else {label: show(value)} for label, value, show in found]
+        )
+    return rows
+
+
+def _description_rows(models: Sequence[SummaryFacts]) -> list[list[Cell | str]]:
+    """How each model was fitted. What they all share goes in the legend instead."""
+    items: list[dict[str, str]] = []
+    for model in models:
+        item = {"Weights": model.weights, "Counts": model.counts}
+        if any(other.method != model.method for other in models):
+            item["Method"] = "Least squares" if model.method == SummaryFacts.method else model.method
+        if any(other.covariance != model.covariance for other in models):
+            item["Standard errors"] = model.covariance
+        for label, value in model.extra:
+            item[label] = "; ".join(filter(None, [item.get(label), value]))
+        items.append({label: value for label, value in item.items() if value is not None})
+    return _rows_by_label(items)
+
+
+def _legend(models: Sequence[SummaryFacts], beneath: Beneath, thresholds: list[float]) -> list[str]:
+    first = models[0]
+    lines = [_BENEATH[beneath].format(level=format_level(first.level))]
+    if all(model.covariance == first.covariance for model in models):
+        named = f"Standard errors: {first.covariance}"
+        lines = [f"{named}, in parentheses."] if beneath == "std_error" else [*lines, f"{named}."]
+    if first.method != SummaryFacts.method and all(model.method == first.method for model in models):
+        lines.append(f"Method: {first.method}.")
+    lines.append(", ".join(f"{'*' * (i + 1)} p < {p:g}" for i, p in enumerate(thresholds)))
+    return list(filter(None, lines))

@@ -1,0 +1,221 @@
+"""The summary of one fitted model."""
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leastwise.notes import Note, counted
+from leastwise.report.blocks import Block, Cell, Column, Facts, Heading, Notes, Panels, Row, Table
+from leastwise.report.numbers import (
+    estimate_decimals,
+    format_column,
+    format_count,
+    format_error,
+    format_estimate,
+    format_fixed,
+    format_level,
+    format_number,
+    format_p,
+    format_share,
+)
+from leastwise.report.table import Document
+
+Numbers = Sequence[float] | NDArray[np.float64]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Estimates:
+    """Named estimates with their intervals and, where zero is worth testing, their tests."""
+
+    names: Sequence[str]
+    estimate: Numbers
+    std_error: Numbers
+    conf_low: Numbers
+    conf_high: Numbers
+    statistic: Numbers | None = None
+    log10_p: Numbers | None = None
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class SummaryFacts:
+    """All that a summary shows. None leaves a statistic out; NaN shows that it is undefined.
+
+    Attributes
+    ----------
+    formula, response
+        The model, and its left-hand side, which heads its column beside other models.
+    coefficients, aliased
+        Every design column, and the names of those dropped as collinear.
+    level
+        The confidence level of all the intervals.
+    covariance, df
+        The name of the standard errors, such as ``"HC3"`` or ``"clustered by firm (50 clusters)"``, and the
+        degrees of freedom of their t distribution, which are infinite for z tests.
+    n, rows_dropped
+        The observations fitted (with `counts`, the sum of those), and the rows left out.
+    weights, counts
+        The names of those columns.
+    r2_kind
+        Empty for the usual R², or a label such as ``"uncentred"`` or ``"within"``.
+    f_stat, f_df, f_log10_p
+        The overall F test.
+    extra
+        More lines of a label and a value, such as absorbed factors or restrictions.
+    parameters
+        The error model's own parameters.
+    """
+
+    formula: str
+    coefficients: Estimates
+    n: float
+    df: float
+    response: str = ""
+    method: str = "Least squares = maximum likelihood"
+    aliased: Collection[str] = ()
+    level: float = 0.95
+    covariance: str = "classical"
+    rows_dropped: int = 0
+    weights: str | None = None
+    counts: str | None = None
+    df_resid: float | None = None
+    rss: float | None = None
+    sigma2: float | None = None
+    sigma2_ml: float | None = None
+    loglik: float | None = None
+    aic: float | None = None
+    bic: float | None = None
+    r2: float | None = None
+    adj_r2: float | None = None
+    r2_kind: str = ""
+    f_stat: float | None = None
+    f_df: tuple[float, float] | None = None
+    f_log10_p: float | None = None
+    digits: float | None = None
+    notes: Sequence[Note] = ()
+    extra: Sequence[tuple[str, str]] = ()
+    parameters: Estimates | None = None
+
+    def r2_label(self, *, adjusted: bool = False) -> str:
+        """``R²``, ``Adjusted R²``, ``Within R²`` or ``Adj. within R²``."""
+        if not self.r2_kind:
+            return "Adjusted R²" if adjusted else "R²"
+        return f"Adj. {self.r2_kind} R²" if adjusted else f"{self.r2_kind.capitalize()} R²"
+
+
+def summary(facts: SummaryFacts) -> Document:
+    """The formula and data, the coefficients, the variance, fit and likelihood, and the notes."""
+    blocks: list[Block] = [Heading(facts.formula), _about(facts)]
+    if len(facts.coefficients.names):
+        blocks.append(_estimates(facts, facts.coefficients, "Term", facts.aliased, [_inference(facts)]))
+    if facts.parameters is not None:
+        blocks.append(_estimates(facts, facts.parameters, "Error model"))
+    if panels := [panel for panel in (_variance(facts), _fit(facts), _likelihood(facts)) if panel.rows]:
+        blocks.append(Panels(panels))
+    if facts.notes:
+        blocks.append(Notes(facts.notes))
+    return Document(blocks)
+
+
+def _about(facts: SummaryFacts) -> Facts:
+    used = f"{format_count(facts.n)} {'used' if facts.counts is None else 'observations'}"
+    dropped = f"{facts.rows_dropped:,}" if facts.counts is None else counted(facts.rows_dropped, "row")
+    items = [
+        ("Method", facts.method),
+        ("Rows", f"{used}, {dropped if facts.rows_dropped else 'none'} dropped"),
+    ]
+    if facts.weights is not None:
+        items.append(("Weights", f"{facts.weights} (a row's variance is σ² / weight)"))
+    if facts.counts is not None:
+        items.append(("Counts", f"{facts.counts} (how often each row occurs)"))
+    items += facts.extra
+    if facts.digits is not None and math.isfinite(facts.digits):
+        digits = math.floor(facts.digits)
+        items.append(("Accuracy", counted(digits, "correct digit") if digits > 0 else "no digit is assured"))
+    return Facts(items)
+
+
+def _inference(facts: SummaryFacts) -> str:
+    errors = f"Standard errors: {facts.covariance}."
+    if math.isinf(facts.df):
+        return f"{errors} Large-sample z tests."
+    return f"{errors} t with {format_count(facts.df)} degree{'s' * (facts.df != 1)} of freedom."
+
+
+def _numeric(heading: str) -> Column:
+    return Column(heading, "right", numeric=True)
+
+
+def _estimates(
+    facts: SummaryFacts,
+    values: Estimates,
+    heading: str,
+    aliased: Collection[str] = (),
+    footnotes: Sequence[str] = (),
+) -> Table:
+    estimates, errors = list(map(float, values.estimate)), list(map(float, values.std_error))
+    decimals = estimate_decimals(estimates, errors)
+    columns: dict[str, Sequence[Cell | str]] = {
+        "Estimate": list(map(format_estimate, estimates, decimals)),
+        "Std. error": list(map(format_error, errors, decimals)),
+    }
+    if values.statistic is not None:
+        columns["z" if math.isinf(facts.df) else "t"] = [_statistic(t) for t in values.statistic]
+    if values.log10_p is not None:
+        threshold = math.log10(1 - facts.level)
+        columns["p"] = [
+            Cell(format_p(log), "strong" if log < threshold else "plain") for log in values.log10_p
+        ]
+    columns["lower"] = list(map(format_estimate, values.conf_low, decimals))
+    columns["upper"] = list(map(format_estimate, values.conf_high, decimals))
+
+    dropped = set(aliased)
+    marked = [Cell("aliased", "faint"), *[""] * (len(columns) - 1)]
+    rows = [
+        Row([Cell(name, "faint"), *marked] if name in dropped else [name, *cells])
+        for name, cells in zip(values.names, zip(*columns.values(), strict=True), strict=True)
+    ]
+    group: list[Cell | str] = [Cell("", span=len(columns) - 1)]
+    group.append(Cell(f"{format_level(facts.level)} interval", span=2))
+    return Table([Column(heading), *map(_numeric, columns)], rows, groups=[group], footnotes=footnotes)
+
+
+def _statistic(value: float) -> str:
+    if abs(value) >= 1e6:
+        return format_estimate(value, None, 2)
+    return format_fixed(value, 0 if abs(value) >= 1e4 else 2)
+
+
+def _variance(facts: SummaryFacts) -> Table:
+    known = {label: v for label, v in (("Unbiased", facts.sigma2), ("ML", facts.sigma2_ml)) if v is not None}
+    variances = format_column(known.values(), 4)
+    deviations = format_column(map(math.sqrt, known.values()), 4)
+    rows = [Row(cells) for cells in zip(known, variances, deviations, strict=True)]
+    if facts.rss is not None:
+        rows.append(Row(["RSS", format_column([*known.values(), facts.rss], 4)[-1], ""]))
+    if facts.df_resid is not None and rows:
+        rows.append(Row(["Resid. df", format_count(facts.df_resid), ""]))
+    return Table([Column("Variance"), _numeric("σ²"), _numeric("σ")], rows)
+
+
+def _panel(heading: str, items: Sequence[tuple[str, str]]) -> Table:
+    return Table([Column(heading), Column("", "right", numeric=True)], [Row(item) for item in items])
+
+
+def _fit(facts: SummaryFacts) -> Table:
+    shares = ((facts.r2_label(), facts.r2), (facts.r2_label(adjusted=True), facts.adj_r2))
+    items = [(label, format_share(value)) for label, value in shares if value is not None]
+    if facts.f_stat is not None:
+        df = ", ".join(format_count(df).replace(",", "") for df in facts.f_df or ())
+        items.append((f"F({df})" if df else "F", format_number(facts.f_stat)))
+        if facts.f_log10_p is not None:
+            items.append(("p of F", format_p(facts.f_log10_p)))
+    return _panel("Fit", items)
+
+
+def _likelihood(facts: SummaryFacts) -> Table:
+    values = (("Log-lik.", facts.loglik), ("AIC", facts.aic), ("BIC", facts.bic))
+    # Only differences between models matter, so the decimals do not depend on the size.
+    return _panel("Likelihood", [(label, format_fixed(v, 2)) for label, v in values if v is not None])

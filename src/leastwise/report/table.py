@@ -1,0 +1,133 @@
+"""Documents: described once, rendered as text, Markdown, HTML or LaTeX."""
+
+import math
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
+
+from leastwise.notes import LeastwiseError, Note, listing
+from leastwise.report import as_text
+from leastwise.report.blocks import Block, Column, Notes, Row, Table
+from leastwise.report.numbers import UNDEFINED, format_column, format_p
+
+
+@dataclass(frozen=True, repr=False)
+class Document:
+    """Tables and text that print in a terminal, show in a notebook and save in four formats."""
+
+    blocks: Sequence[Block]
+
+    def text(self, *, colour: bool = False, width: int = 88) -> str:
+        """Plain text, with no line break at its end.
+
+        Parameters
+        ----------
+        colour
+            Whether to add a terminal's codes for emphasis and colour.
+        width
+            Where prose is wrapped. A table that needs more room is never cut.
+        """
+        return as_text.render(self.blocks, colour=colour, width=width)
+
+    def markdown(self) -> str:
+        """GitHub-flavoured Markdown."""
+        from leastwise.report import as_markdown
+
+        return as_markdown.render(self.blocks)
+
+    def html(self, *, standalone: bool = False) -> str:
+        """An HTML element with its own styles or, if `standalone`, a whole page."""
+        from leastwise.report import as_html
+
+        return as_html.render(self.blocks, standalone=standalone)
+
+    def latex(self, *, standalone: bool = False) -> str:
+        r"""LaTeX to ``\input`` into a paper that loads booktabs or, if `standalone`, a whole document."""
+        from leastwise.report import as_latex
+
+        return as_latex.render(self.blocks, standalone=standalone)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        r"""Write a ``.txt``, ``.md``, ``.html`` (a whole page) or ``.tex`` (to ``\input``) file, in UTF-8."""
+        formats: dict[str, Callable[[], str]] = {
+            ".txt": lambda: self.text() + "\n",
+            ".md": self.markdown,
+            ".html": lambda: self.html(standalone=True),
+            ".tex": self.latex,
+        }
+        file = Path(path).expanduser()
+        if file.suffix.lower() not in formats:
+            raise LeastwiseError(
+                f"Cannot tell a format from the name {str(file)!r}. End it with one of {listing([*formats])}."
+            )
+        try:
+            file.write_text(formats[file.suffix.lower()](), encoding="utf-8")
+        except OSError as error:
+            raise LeastwiseError(f"Cannot write {str(file)!r}: {error.strerror}.") from error
+
+    def __str__(self) -> str:
+        return self.text()
+
+    def __repr__(self) -> str:
+        return self.text()
+
+    def _repr_html_(self) -> str:
+        return self.html()
+
+
+def frame_table(
+    columns: Mapping[str, Iterable[Any]],
+    *,
+    title: str = "",
+    footnotes: Sequence[str] = (),
+    notes: Sequence[Note] = (),
+    digits: int = 5,
+    log10_p: Mapping[str, Iterable[float]] | None = None,
+) -> Document:
+    """A table of any result columns, such as an analysis of variance.
+
+    Parameters
+    ----------
+    columns
+        Names and equally long values. None and NaN show as a dash. A numeric column whose name is
+        ``p_value`` or ends in ``_p_value`` is shown as p-values.
+    title, footnotes, notes
+        What stands above and below the table.
+    digits
+        The significant digits of a column's middle value.
+    log10_p
+        The logarithms of some p-value columns, by name, to show p-values too small for a float.
+    """
+    if digits < 1:
+        raise LeastwiseError(f"digits must be at least 1, not {digits}.")
+    logs = log10_p or {}
+    if unknown := [name for name in logs if name not in columns]:
+        raise LeastwiseError(f"log10_p names {listing(unknown)}, which the table does not have.")
+    headings, cells = [], []
+    for name, values in columns.items():
+        if name in logs:
+            texts, numeric = [format_p(log) for log in logs[name]], True
+        else:
+            texts, numeric = _format_values(name, list(values), digits)
+        headings.append(Column(name, "right" if numeric else "left", numeric))
+        cells.append(texts)
+    if len({len(texts) for texts in cells}) != 1:
+        raise LeastwiseError("A table needs at least one column, and all its columns must be equally long.")
+    table = Table(headings, [Row(row) for row in zip(*cells, strict=True)], title, footnotes=footnotes)
+    return Document((table, Notes(notes)) if notes else (table,))
+
+
+def _format_values(name: str, values: list[Any], digits: int) -> tuple[list[str], bool]:
+    """The cells of a column, and whether they are numbers."""
+    kinds = {type(value) for value in values if value is not None}
+    numeric = bool not in kinds and all(issubclass(kind, Real) for kind in kinds)
+    if not numeric or all(issubclass(kind, Integral) for kind in kinds):
+        missing = (value is None or (isinstance(value, float) and math.isnan(value)) for value in values)
+        return [UNDEFINED if gap else str(value) for gap, value in zip(missing, values, strict=True)], numeric
+    floats = [math.nan if value is None else float(value) for value in values]
+    if f"_{name}".endswith("_p_value") and not any(p < 0 or p > 1 for p in floats):
+        return [format_p(math.log10(p) if p else -math.inf) for p in floats], True
+    return format_column(floats, digits), True
