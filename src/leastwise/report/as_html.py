@@ -21,10 +21,10 @@ from leastwise.report.blocks import (
 # Nothing sets a text or background colour, so light and dark themes both work. The doubled class outranks
 # the stripes and alignment that notebooks give to every table.
 _STYLE = """\
-.lw{font-variant-numeric:lining-nums tabular-nums;line-height:1.4;max-width:56em;overflow-wrap:anywhere}
+.lw{font-variant-numeric:lining-nums tabular-nums;line-height:1.4;overflow-wrap:anywhere}
 .lw .lw-title{font-size:1.2em;font-weight:600;margin:.5em 0}
 .lw .lw-caption{font-weight:600;margin:1.1em 0 .3em}
-.lw.lw p{margin:.3em 0;text-align:left}
+.lw.lw p{margin:.3em 0;max-width:52em;text-align:left}
 .lw .lw-scroll{overflow-x:auto;max-width:100%;margin:.9em 0 .3em}
 .lw .lw-caption+.lw-scroll{margin-top:0}
 .lw .lw-panels{display:flex;flex-wrap:wrap;gap:0 2em;align-items:flex-start}
@@ -36,7 +36,7 @@ table-layout:auto;font-size:inherit;color:inherit}
 .lw.lw table th{font-weight:600}
 .lw.lw table .lw-left{text-align:left}
 .lw.lw table .lw-center{text-align:center}
-.lw.lw table thead,.lw.lw table .lw-group{border-bottom:1px solid #8889}
+.lw.lw table thead,.lw .lw-group{border-bottom:1px solid #8889}
 .lw.lw table .lw-rule{border-top:1px solid #8889}
 .lw td span{display:inline-block;text-align:left}
 .lw td span.lw-whole{text-align:right}
@@ -68,7 +68,7 @@ def render(blocks: Sequence[Block], *, standalone: bool) -> str:
 
 
 def _escape(text: str) -> str:
-    # JupyterLab's MathJax can miss the ignore classes, but no MathJax matches across elements.
+    # A page may configure other ignore classes for MathJax, which never pairs dollars across elements.
     return html.escape(one_line(text)).replace("$", "<span>$</span>")
 
 
@@ -101,20 +101,20 @@ def _table(table: Table) -> str:
 
     def content(cell: Placed) -> str:
         if cell.fraction is None:
-            return _escape(cell.text)
+            return _escape(cell.text.replace("-", "−") if cell.numeric else cell.text)
         # Boxes of one width on each side of the decimal point line the points up.
         whole, fraction = (_escape(part).replace("-", "−") for part in (cell.text, cell.fraction))
         if cell.align != "right":
-            whole = f'<span class="lw-whole" style="width:{wholes[cell.column] + 0.4}ch">{whole}</span>'
+            whole = f'<span class="lw-whole" style="width:{wholes[cell.column] + 0.4:g}ch">{whole}</span>'
         if width := fractions[cell.column]:
-            return f'{whole}<span style="width:{width}ch">{fraction}</span>'
+            return f'{whole}<span style="width:{width - 0.4:g}ch">{fraction}</span>'
         return whole
 
     def element(tag: str, cell: Placed, group: bool = False) -> str:
-        kinds = [cell.align, cell.tone, *["group"] * (group and bool(cell.text))]
-        classes = " ".join(f"lw-{kind}" for kind in kinds if kind not in ("right", "plain"))
+        classes = " ".join(f"lw-{kind}" for kind in (cell.align, cell.tone) if kind not in ("right", "plain"))
+        inner = f'<div class="lw-group">{content(cell)}</div>' if group and cell.text else content(cell)
         attributes = f' class="{classes}"' * bool(classes) + f' colspan="{cell.span}"' * (cell.span > 1)
-        return f"<{tag}{attributes}>{content(cell)}</{tag}>"
+        return f"<{tag}{attributes}>{inner}</{tag}>"
 
     lines = [f'<div class="lw-caption">{_escape(table.title)}</div>'] if table.title else []
     lines.append('<div class="lw-scroll"><table><thead>')

@@ -147,8 +147,10 @@ def _table(table: Table) -> str:
             before = _phantom(wholes[cell.column], cell.text) if cell.align != "right" else ""
             after = _phantom(fractions[cell.column], cell.fraction)
             return before + _number(cell.text + cell.fraction) + after
-        text = _escape(cell.text)
-        if text.startswith("("):  # After a booktabs rule, a parenthesis would open an option.
+        text = _number(cell.text) if cell.numeric else _escape(cell.text)
+        if cell.column == 0 and text.startswith(
+            "("
+        ):  # After a booktabs rule, a parenthesis would open an option.
             text = "{}" + text
         return text if cell.span == 1 else f"\\multicolumn{{{cell.span}}}{{c}}{{{text}}}"
 

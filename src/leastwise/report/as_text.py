@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
-from typing import assert_never
+from typing import NamedTuple, assert_never
 
 from leastwise.report.blocks import (
     Block,
@@ -24,19 +24,44 @@ from leastwise.report.blocks import (
 
 # Only attributes and the terminal's own palette, so that any light or dark theme stays readable.
 _ANSI = {"strong": "1", "faint": "2", "title": "1;36", "warning": "1;33"}
-_PANEL_GAP = 4
+_COLUMN_GAP, _PANEL_GAP = 2, 4
+# Beyond this much extra room, the eye loses its way along a row.
+_MOST_STRETCH = 24
 
 
 def render(blocks: Sequence[Block], *, colour: bool, width: int) -> str:
     """The blocks, with a blank line between them."""
-    page = _Page(colour, width)
-    return "\n\n".join("\n".join(line.rstrip() for line in page.block(block)) for block in blocks)
+    shelves = [_shelves(block, width) for block in blocks]
+    edge = max((_roomy_width(shelf, width) for block in shelves for shelf in block), default=0)
+    page = _Page(colour, width, edge)
+    parts = (page.block(block, grids) for block, grids in zip(blocks, shelves, strict=True))
+    return "\n\n".join("\n".join(line.rstrip() for line in lines) for lines in parts)
+
+
+class _Grid(NamedTuple):
+    """A table with its cells set and its columns measured."""
+
+    table: Table
+    header: list[list[Placed]]
+    body: list[list[Placed]]
+    widths: list[int]
+
+    @property
+    def least_width(self) -> int:
+        return sum(self.widths) + _COLUMN_GAP * (len(self.widths) - 1)
+
+
+# Tables that stand side by side.
+_Shelf = list[_Grid]
 
 
 @dataclass(frozen=True)
 class _Page:
+    """The tables of a page stretch to one right `edge`, if they are near it."""
+
     colour: bool
     width: int
+    edge: int
 
     def paint(self, text: str, tone: str) -> str:
         if not self.colour or tone == "plain" or not (core := text.strip(" ")):
@@ -46,7 +71,7 @@ class _Page:
     def prose(self, text: str, tone: str = "plain", indent: int = 0) -> list[str]:
         return [" " * indent + self.paint(line, tone) for line in wrap(text, self.width - indent)]
 
-    def block(self, block: Block) -> list[str]:
+    def block(self, block: Block, shelves: list[_Shelf]) -> list[str]:
         match block:
             case Heading():
                 return self.prose(block.text, "title")
@@ -57,9 +82,9 @@ class _Page:
             case Notes():
                 return self.notes(block)
             case Panels():
-                return self.panels(block)
+                return [line for shelf in shelves for line in ["", *self.shelf(shelf)[0]]][1:]
             case Table():
-                lines, width = self.grid(block)
+                lines, width = self.shelf(shelves[0])
                 title = self.prose(block.title, "strong") if block.title else []
                 footnotes = [line for note in block.footnotes for line in self.prose(note, "faint")]
                 return [*title, *lines, self.paint("─" * width, "faint"), *footnotes]
@@ -81,36 +106,25 @@ class _Page:
             lines += self.prose(note.remedy, "faint", indent=2) if note.remedy else []
         return lines
 
-    def panels(self, panels: Panels) -> list[str]:
-        shelves: list[list[tuple[list[str], int]]] = []
-        for table in panels.tables:
-            lines, width = self.grid(table)
-            if not shelves or sum(w + _PANEL_GAP for _, w in shelves[-1]) + width > self.width:
-                shelves.append([])
-            shelves[-1].append((lines, width))
-        page: list[str] = []
-        for shelf in shelves:
-            page += [""] if page else []
-            for parts in zip_longest(*(lines for lines, _ in shelf)):
-                filled = (part or " " * width for part, (_, width) in zip(parts, shelf, strict=True))
-                page.append((" " * _PANEL_GAP).join(filled))
-        return page
+    def shelf(self, shelf: _Shelf) -> tuple[list[str], int]:
+        """The lines of tables that stand side by side, and their width."""
+        least = _least_width(shelf)
+        near = self.edge <= self.width and self.edge - least <= _MOST_STRETCH
+        spare = (self.edge if near else _roomy_width(shelf, self.width)) - least
+        widths = [grid.least_width + (spare + i) // len(shelf) for i, grid in enumerate(shelf)]
+        lines = [
+            (" " * _PANEL_GAP).join(part or " " * width for part, width in zip(row, widths, strict=True))
+            for row in zip_longest(*map(self.grid, shelf, widths))
+        ]
+        return lines, least + spare
 
-    def grid(self, table: Table) -> tuple[list[str], int]:
-        """The header and body as lines of one width, and that width."""
-        header, body = layout(table)
-        aligned = _join_numbers(table, body, on_point=True)
-        widths, gap = _column_widths(table, header + aligned), 2
-        gaps = len(widths) - 1
-        if sum(widths) + gap * gaps > self.width:
-            # Lines that the terminal folds are worse than decimal points out of line.
-            flush = _join_numbers(table, body, on_point=False)
-            narrower = _column_widths(table, header + flush)
-            if sum(narrower) + gap * gaps <= self.width:
-                aligned, widths = flush, narrower
-        elif gaps > 2 and sum(widths) + 3 * gaps <= min(self.width, 80):
-            gap = 3
-        total = sum(widths) + gap * gaps
+    def grid(self, grid: _Grid, total: int) -> list[str]:
+        """The header and body, as lines that are all `total` wide."""
+        table, header, body, widths = grid
+        wider, left_over = divmod(total - grid.least_width, max(len(widths) - 1, 1))
+        gap, widths = _COLUMN_GAP + wider, [widths[0] + left_over, *widths[1:]]
+        if len(widths) == 1:
+            widths = [total]
 
         def room(cell: Placed) -> int:
             return sum(widths[cell.column : cell.column + cell.span]) + gap * (cell.span - 1)
@@ -129,20 +143,56 @@ class _Page:
         rule = self.paint("─" * total, "faint")
         lines = [(" " * gap).join(map(group, row)) for row in header[:-1]]
         lines += [line(header[-1], "strong"), rule]
-        for row, cells in zip(table.rows, aligned, strict=True):
+        for row, cells in zip(table.rows, body, strict=True):
             lines += [rule, line(cells)] if row.rule else [line(cells)]
-        return lines, total
+        return lines
+
+
+def _least_width(shelf: _Shelf) -> int:
+    return sum(grid.least_width + _PANEL_GAP for grid in shelf) - _PANEL_GAP
+
+
+def _roomy_width(shelf: _Shelf, width: int) -> int:
+    """The width with one more space between columns, if that still suits an 80-column terminal."""
+    least = _least_width(shelf)
+    roomy = least + sum(len(grid.widths) - 1 for grid in shelf)
+    return roomy if roomy <= min(width, 80) else least
+
+
+def _shelves(block: Block, width: int) -> list[_Shelf]:
+    tables = block.tables if isinstance(block, Panels) else [block] if isinstance(block, Table) else []
+    shelves: list[_Shelf] = []
+    for grid in (_measure(table, width) for table in tables):
+        if shelves and _least_width([*shelves[-1], grid]) <= width:
+            shelves[-1].append(grid)
+        else:
+            shelves.append([grid])
+    return shelves
+
+
+def _measure(table: Table, width: int) -> _Grid:
+    header, body = layout(table)
+
+    def measured(*, on_point: bool) -> _Grid:
+        joined = _join_numbers(table, body, on_point=on_point)
+        return _Grid(table, header, joined, _column_widths(table, header + joined))
+
+    grid = measured(on_point=True)
+    # Lines that the terminal folds are worse than decimal points out of line.
+    if grid.least_width > width and (flush := measured(on_point=False)).least_width <= width:
+        return flush
+    return grid
 
 
 def _join_numbers(table: Table, body: list[list[Placed]], *, on_point: bool) -> list[list[Placed]]:
     wholes, fractions = number_widths(table, body)
 
     def joined(cell: Placed) -> Placed:
-        at, span, align, tone, whole, fraction = cell
+        at, span, align, tone, whole, fraction, _ = cell
         if fraction is None:
             return cell
         text = whole.rjust(wholes[at]) + fraction.ljust(fractions[at]) if on_point else whole + fraction
-        return Placed(at, span, align, tone, text, None)
+        return Placed(at, span, align, tone, text, None, True)
 
     return [[joined(cell) for cell in row] for row in body]
 
@@ -157,7 +207,7 @@ def _column_widths(table: Table, rows: list[list[Placed]]) -> list[int]:
             else:
                 spanning.append(cell)
     for cell in spanning:
-        covered = sum(widths[cell.column : cell.column + cell.span]) + 2 * (cell.span - 1)
+        covered = sum(widths[cell.column : cell.column + cell.span]) + _COLUMN_GAP * (cell.span - 1)
         for extra in range(display_width(cell.text) - covered):
             widths[cell.column + extra % cell.span] += 1
     return widths

@@ -14,11 +14,16 @@ Tone = Literal["plain", "strong", "faint"]
 
 
 class Cell(NamedTuple):
-    """A cell with emphasis, or one that is centred over `span` columns. A plain cell is just a string."""
+    """A cell that needs more than a string.
+
+    It may have emphasis, be centred over `span` columns, or hold a number that is unlike its neighbours,
+    and so is not lined up `on_point`.
+    """
 
     text: str
     tone: Tone = "plain"
     span: int = 1
+    on_point: bool = True
 
 
 class Column(NamedTuple):
@@ -47,7 +52,7 @@ class Table(NamedTuple):
 
 
 class Panels(NamedTuple):
-    """Small tables that stand side by side where there is room."""
+    """Small tables, of headings and rows only, that stand side by side where there is room."""
 
     tables: Sequence[Table]
 
@@ -79,6 +84,7 @@ class Notes(NamedTuple):
 Block = Table | Panels | Facts | Heading | Paragraph | Notes
 
 _NUMBER = re.compile(r"([(\[]?[-+<>]?(?:\d+(?:,\d{3})*|∞)|–)((?:\.\d+)?(?:e[-+]\d+)?[)\]]?\**)", re.ASCII)
+_INTERVAL = re.compile(f"{_NUMBER.pattern}, {_NUMBER.pattern}", re.ASCII)
 _ONE_CELL_EACH = re.compile("[ -~\xa0-\xac\xae-\u02ff\u0391-\u03c9–…∞─•]*")
 
 
@@ -119,7 +125,7 @@ def wrap(text: str, width: int) -> list[str]:
 
 
 class Placed(NamedTuple):
-    """A cell ready to render. A number is split at its decimal point; other text has no `fraction`."""
+    """A cell ready to render. Only a number that is lined up on its decimal point has a `fraction`."""
 
     column: int
     span: int
@@ -127,18 +133,23 @@ class Placed(NamedTuple):
     tone: Tone
     text: str
     fraction: str | None
+    numeric: bool
 
 
 def place(table: Table, cells: Sequence[Cell | str], *, header: bool = False) -> Iterator[Placed]:
     """Give each cell of a row its column and its alignment."""
     at = 0
     for cell in cells:
-        text, tone, span = Cell(cell) if isinstance(cell, str) else cell
+        text, tone, span, on_point = Cell(cell) if isinstance(cell, str) else cell
         column = table.columns[at]
-        if column.numeric and span == 1 and not header and (number := _NUMBER.fullmatch(text)):
-            yield Placed(at, 1, column.align, tone, number[1], number[2])
+        numeric = column.numeric and span == 1 and not header
+        number = _NUMBER.fullmatch(text) if numeric else None
+        if number and on_point:
+            yield Placed(at, 1, column.align, tone, number[1], number[2], True)
         else:
-            yield Placed(at, span, column.align if span == 1 else "center", tone, one_line(text), None)
+            numeric = numeric and bool(number or _INTERVAL.fullmatch(text))
+            align = column.align if span == 1 else "center"
+            yield Placed(at, span, align, tone, one_line(text), None, numeric)
         at += span
     if at != len(table.columns):
         raise ValueError(f"A row spans {at} columns, and its table has {len(table.columns)}.")

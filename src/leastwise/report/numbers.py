@@ -88,21 +88,21 @@ def estimate_decimals(
     """The decimals for each estimate, its standard error and its interval; None asks for exponents.
 
     An estimate gets `digits` significant digits and its standard error one fewer. Rows share their decimals
-    unless that would add more than three to one of them.
+    where that adds no more than three.
     """
     needs: list[int | None] = []
     for estimate, error in zip(estimates, std_errors, strict=True):
         size = max((abs(v) for v in (estimate, error) if math.isfinite(v)), default=0)
-        if size == 0:
-            needs.append(0)
-        elif not _SMALLEST_ESTIMATE <= size < _LARGEST_ESTIMATE:
+        if not _SMALLEST_ESTIMATE <= size < _LARGEST_ESTIMATE:
             needs.append(None)
         else:
-            for_error = _decimals(error, digits - 1) if 0 < error < math.inf else 0
-            wanted = max(_decimals(size, digits), min(for_error, _decimals(size, digits + 3)), 0)
+            for_error = _decimals(error, digits - 1) if 0 < error < math.inf else -digits
+            wanted = max(_decimals(size, digits), min(for_error, _decimals(size, digits + 3)))
             needs.append(min(wanted, _MOST_DECIMALS))
-    most = max((need for need in needs if need is not None), default=0)
-    return [most if need is not None and most - need <= 3 else need for need in needs]
+    fixed = sorted(need for need in needs if need is not None) or [0]
+    # When sizes vary widely, a few small estimates must not lengthen all the rest.
+    common = fixed[-1] if fixed[-1] - fixed[0] <= 3 else fixed[3 * (len(fixed) - 1) // 4]
+    return [None if need is None else max(common if 0 <= common - need <= 3 else need, 0) for need in needs]
 
 
 def format_estimate(value: float, decimals: int | None, digits: int = 4) -> str:

@@ -118,16 +118,15 @@ def side_by_side(
     sections = []
     for part, members in ((coefficients, set(terms)), (parameters, set(own))):
         wanted = list(dict.fromkeys(name for name in shown if name in members and name not in hidden))
-        entries = _entries(part, wanted, beneath, thresholds, digits)
+        entries = [_entries(values, set(wanted), beneath, thresholds, digits) for values in part]
         if part is coefficients:
             for model, entry in zip(models, entries, strict=True):
                 entry.update({name: ("aliased", "") for name in model.aliased if name in entry})
         sections.append(_estimate_rows(entries, wanted, labels))
     sections.append(_statistic_rows(models, _several(statistics)))
     sections.append(_description_rows(models))
-    sections[-1] += [
-        [label, *_one_each(f"Row {label!r}", row, len(models))] for label, row in (rows or {}).items()
-    ]
+    for label, row in (rows or {}).items():
+        sections[-1] += _rows_by_label([{label: v} for v in _one_each(f"Row {label!r}", row, len(models))])
     body = [
         Row(cells, rule=s > 0 and r == 0)
         for s, section in enumerate(filter(None, sections))
@@ -185,26 +184,17 @@ def _matching(option: str, patterns: str | Sequence[str], names: list[str]) -> l
 
 
 def _entries(
-    parts: Sequence[Estimates | None],
-    wanted: list[str],
-    beneath: Beneath,
-    thresholds: list[float],
-    digits: int | None,
-) -> list[_Entries]:
-    """For each model, the upper and the lower cell of each estimate that is shown."""
-    chosen = set(wanted)
-    places = [
-        (column, part, i)
-        for column, part in enumerate(parts)
-        if part is not None
-        for i, name in enumerate(part.names)
-        if name in chosen
-    ]
-    estimates = [float(part.estimate[i]) for _, part, i in places]
-    errors = [float(part.std_error[i]) for _, part, i in places]
+    part: Estimates | None, wanted: set[str], beneath: Beneath, thresholds: list[float], digits: int | None
+) -> _Entries:
+    """The upper and the lower cell of each of a model's estimates that is shown."""
+    if part is None:
+        return {}
+    places = [i for i, name in enumerate(part.names) if name in wanted]
+    estimates = [float(part.estimate[i]) for i in places]
+    errors = [float(part.std_error[i]) for i in places]
     decimals = estimate_decimals(estimates, errors, 3) if digits is None else [digits] * len(places)
-    entries: list[_Entries] = [{} for _ in parts]
-    for (column, part, i), estimate, error, d in zip(places, estimates, errors, decimals, strict=True):
+    entries = {}
+    for i, estimate, error, d in zip(places, estimates, errors, decimals, strict=True):
         upper, lower = format_estimate(estimate, d, 3), ""
         if part.log10_p is not None:
             upper += "*" * sum(bool(part.log10_p[i] < math.log10(p)) for p in thresholds)
@@ -214,7 +204,7 @@ def _entries(
             lower = f"[{format_estimate(part.conf_low[i], d, 3)}, {format_estimate(part.conf_high[i], d, 3)}]"
         elif beneath == "statistic" and part.statistic is not None:
             lower = f"({format_fixed(part.statistic[i], 2)})"
-        entries[column][part.names[i]] = upper, lower
+        entries[part.names[i]] = upper, lower
     return entries
 
 
@@ -248,7 +238,7 @@ def _estimate_rows(
 
 def _rows_by_label(items: Sequence[Mapping[str, str]]) -> list[list[Cell | str]]:
     labels = dict.fromkeys(label for item in items for label in item)
-    return [[label, *(item.get(label, "") for item in items)] for label in labels]
+    return [[label, *(Cell(item.get(label, ""), on_point=False) for item in items)] for label in labels]
 
 
 def _statistic_rows(models: Sequence[SummaryFacts], statistics: Sequence[str]) -> list[list[Cell | str]]:

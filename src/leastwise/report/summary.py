@@ -131,17 +131,23 @@ def _about(facts: SummaryFacts) -> Facts:
     if facts.counts is not None:
         items.append(("Counts", f"{facts.counts} (how often each row occurs)"))
     items += facts.extra
+    residuals = [] if facts.rss is None else [f"sum of squares {format_number(facts.rss)}"]
+    residuals += [] if facts.df_resid is None else [_degrees_of_freedom(facts.df_resid)]
+    if residuals:
+        items.append(("Residuals", " on ".join(residuals)))
     if facts.digits is not None and math.isfinite(facts.digits):
         digits = math.floor(facts.digits)
         items.append(("Accuracy", counted(digits, "correct digit") if digits > 0 else "no digit is assured"))
     return Facts(items)
 
 
+def _degrees_of_freedom(df: float) -> str:
+    return f"{format_count(df)} degree{'s' * (df != 1)} of freedom"
+
+
 def _inference(facts: SummaryFacts) -> str:
-    errors = f"Standard errors: {facts.covariance}."
-    if math.isinf(facts.df):
-        return f"{errors} Large-sample z tests."
-    return f"{errors} t with {format_count(facts.df)} degree{'s' * (facts.df != 1)} of freedom."
+    tests = "large-sample z tests" if math.isinf(facts.df) else f"t with {_degrees_of_freedom(facts.df)}"
+    return f"Standard errors: {facts.covariance}; {tests}."
 
 
 def _numeric(heading: str) -> Column:
@@ -166,26 +172,28 @@ def _estimates(
     if values.log10_p is not None:
         threshold = math.log10(1 - facts.level)
         columns["p"] = [
-            Cell(format_p(log), "strong" if log < threshold else "plain") for log in values.log10_p
+            Cell(format_p(log), "strong" if log < threshold else "plain", on_point=False)
+            for log in values.log10_p
         ]
     columns["lower"] = list(map(format_estimate, values.conf_low, decimals))
     columns["upper"] = list(map(format_estimate, values.conf_high, decimals))
 
     dropped = set(aliased)
-    marked = [Cell("aliased", "faint"), *[""] * (len(columns) - 1)]
-    rows = [
-        Row([Cell(name, "faint"), *marked] if name in dropped else [name, *cells])
-        for name, cells in zip(values.names, zip(*columns.values(), strict=True), strict=True)
-    ]
+    rows = []
+    for i, name in enumerate(values.names):
+        if name in dropped:
+            rows.append(Row([Cell(name, "faint"), Cell("aliased", "faint"), *[""] * (len(columns) - 1)]))
+        else:
+            rows.append(Row([name, *(cells[i] for cells in columns.values())]))
     group: list[Cell | str] = [Cell("", span=len(columns) - 1)]
     group.append(Cell(f"{format_level(facts.level)} interval", span=2))
     return Table([Column(heading), *map(_numeric, columns)], rows, groups=[group], footnotes=footnotes)
 
 
-def _statistic(value: float) -> str:
+def _statistic(value: float) -> Cell:
     if abs(value) >= 1e6:
-        return format_estimate(value, None, 2)
-    return format_fixed(value, 0 if abs(value) >= 1e4 else 2)
+        return Cell(format_estimate(value, None, 2), on_point=False)
+    return Cell(format_fixed(value, 0 if abs(value) >= 1e4 else 2), on_point=False)
 
 
 def _variance(facts: SummaryFacts) -> Table:
@@ -193,15 +201,12 @@ def _variance(facts: SummaryFacts) -> Table:
     variances = format_column(known.values(), 4)
     deviations = format_column(map(math.sqrt, known.values()), 4)
     rows = [Row(cells) for cells in zip(known, variances, deviations, strict=True)]
-    if facts.rss is not None:
-        rows.append(Row(["RSS", format_column([*known.values(), facts.rss], 4)[-1], ""]))
-    if facts.df_resid is not None and rows:
-        rows.append(Row(["Resid. df", format_count(facts.df_resid), ""]))
     return Table([Column("Variance"), _numeric("σ²"), _numeric("σ")], rows)
 
 
 def _panel(heading: str, items: Sequence[tuple[str, str]]) -> Table:
-    return Table([Column(heading), Column("", "right", numeric=True)], [Row(item) for item in items])
+    rows = [Row([label, Cell(value, on_point=False)]) for label, value in items]
+    return Table([Column(heading), _numeric("")], rows)
 
 
 def _fit(facts: SummaryFacts) -> Table:
