@@ -1,0 +1,1 @@
+"""One file for each family of workloads. Each has a list `WORKLOADS`, which the harness finds by itself."""
