@@ -1,45 +1,89 @@
-"""Files as rewindable sources of typed batches."""
+"""Files as rewindable sources of typed batches. Each reader is imported when a file needs it."""
 
 import glob
 import os
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+import re
+from collections.abc import Collection, Sequence
 
-if TYPE_CHECKING:
-    import polars as pl
+from leastwise.data.files.options import File
+from leastwise.data.files.source import Source
+from leastwise.data.files.table import Request, TableFile
+from leastwise.notes import LeastwiseError, suggestion
 
-
-@dataclass(frozen=True)
-class File:
-    """A path, a glob or a list of paths."""
-
-    path: Any
-
-
-class TableFile:
-    """One opened file."""
-
-    def __init__(self, path: str) -> None:
-        self.label, self.size = path, os.path.getsize(path)
-        self.names = tuple(self._scan().collect_schema())
-        self.notes, self.rows, self.large = (), None, self.size > 64 << 20
-
-    def _scan(self) -> "pl.LazyFrame":
-        import polars as pl
-
-        if self.label.endswith(".parquet"):
-            return pl.scan_parquet(self.label)
-        return pl.scan_csv(self.label, null_values=["NA"], infer_schema_length=100_000)
-
-    def batches(self, columns: Sequence[str]) -> "Iterator[pl.DataFrame]":
-        """The rows, a batch at a time."""
-        yield self._scan().select(columns).collect()
+__all__ = ["File", "TableFile", "open_files"]
 
 
 def open_files(
     file: File, wanted: Sequence[str], *, as_text: Collection[str] = (), everything: bool = False
 ) -> list[TableFile]:
-    """Open every file that `file` names."""
-    paths = file.path if isinstance(file.path, list | tuple) else [file.path]
-    return [TableFile(p) for path in paths for p in sorted(glob.glob(os.fspath(path))) or [os.fspath(path)]]
+    """Open every file that `file` names, reading only the head of a big one.
+
+    Parameters
+    ----------
+    wanted
+        The columns that will be used. They tell the header row and the separator. One that is not in a file
+        is left out of its ``names``.
+    as_text
+        Columns of levels or IDs, where numbers and text may mix and ``007`` is not ``7``.
+    everything
+        Whether all the other columns will be used too.
+    """
+    request = Request(file, tuple(dict.fromkeys(wanted)), frozenset(as_text), everything)
+    return [_open(_source(path, file), request) for given in file.paths for path in _expand(given)]
+
+
+def _expand(given: str) -> list[str]:
+    if given == "-" or os.path.exists(given):
+        return [given]
+    if re.match(r"[A-Za-z][\w+.-]+://", given):
+        raise LeastwiseError(f"{given} is a URL, and only local files are read. Download it first.")
+    path = os.path.expanduser(given)
+    if os.path.exists(path):
+        return [path]
+    if re.search(r"[*?[]", path):
+        if found := sorted(p for p in glob.glob(path, recursive=True) if not os.path.isdir(p)):
+            return found
+        raise LeastwiseError(f"No file matches {given}. Check the pattern and the working directory.")
+    folder, name = os.path.split(path)
+    try:
+        hint = suggestion(name, sorted(os.listdir(folder or ".")), "files")
+    except (OSError, ValueError):
+        hint = ""
+    hint = hint if hint.startswith("Did") else "Check the path and the working directory."
+    raise LeastwiseError(f"There is no file {given[:300]!r}. {hint}")
+
+
+def _source(path: str, file: File) -> Source:
+    if os.path.isdir(path):
+        raise LeastwiseError(
+            f"{path} is a directory. Name a file in it, or a pattern such as {os.path.join(path, '*.csv')!r}."
+        )
+    if os.path.isfile(path) and path != "-":
+        return Source(path, path)
+    if path not in file._piped:
+        file._piped[path] = Source.of_pipe(path)
+    return file._piped[path]
+
+
+def _open(source: Source, request: Request) -> TableFile:
+    match kind := source.format():
+        case "text":
+            from leastwise.data.files.delimited import DelimitedFile
+
+            return DelimitedFile(source, request)
+        case "json":
+            from leastwise.data.files.json_lines import JsonFile
+
+            return JsonFile(source, request)
+        case "workbook":
+            from leastwise.data.files.sheets import SheetFile
+
+            return SheetFile(source.unpacked(), request)
+        case "parquet" | "arrow" | "arrow stream":
+            from leastwise.data.files.columnar import ColumnarFile
+
+            return ColumnarFile(source.unpacked(), request, kind)
+        case _:
+            from leastwise.data.files.labelled import LabelledFile
+
+            return LabelledFile(source.unpacked(), request, kind)

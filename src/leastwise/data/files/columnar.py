@@ -1,0 +1,71 @@
+"""Parquet and Arrow files, whose columns come with their types."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import polars as pl
+
+from leastwise.data.files.options import refuse_other_options
+from leastwise.data.files.source import CHUNK_BYTES, LARGE_BYTES, Source
+from leastwise.data.files.table import Request, TableFile
+
+
+class ColumnarFile(TableFile):
+    """A Parquet file, an Arrow (Feather) file or an Arrow stream."""
+
+    def __init__(self, source: Source, request: Request, kind: str) -> None:
+        super().__init__(source, request)
+        refuse_other_options(self._file, self.label, "a Parquet or Arrow file", ["missing"])
+        self._kind = kind
+        with self._reading():
+            scan = self._scan()
+            self._schema = scan.collect_schema()
+            self.rows = int(scan.select(pl.len()).collect().item())
+        self._name_columns(self._schema.names())
+        used = [name for name in self.names if request.everything or name in request.wanted]
+        self.large = kind != "arrow stream" and self.rows * self._row_bytes(used) > LARGE_BYTES
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+            raise self._source.damaged(error) from None
+
+    def _scan(self) -> pl.LazyFrame:
+        content = self._source.content
+        if self._kind == "arrow stream":
+            with self._source.open() as stream:
+                return pl.read_ipc_stream(stream).lazy()
+        scan = pl.scan_parquet if self._kind == "parquet" else pl.scan_ipc
+        return scan(
+            io.BytesIO(content) if isinstance(content, bytes) else content,
+            glob=False,
+            hive_partitioning=False,
+        )
+
+    def _row_bytes(self, columns: list[str]) -> int:
+        dtypes = self._schema.dtypes()
+        return max(8, sum(24 if dtypes[self._positions[name]] == pl.String else 8 for name in columns))
+
+    def _read(self, columns: list[str]) -> Iterator[pl.DataFrame]:
+        with self._reading():
+            query = self._scan().select(pl.nth(self._positions[name]).alias(name) for name in columns)
+            step = max(2 * CHUNK_BYTES // self._row_bytes(columns), 1000)
+            if not columns or (self.rows or 0) <= step:
+                yield self._tidy(query.collect())
+                return
+            for batch in query.collect_batches(chunk_size=step):
+                yield self._tidy(batch)
+
+    def _tidy(self, batch: pl.DataFrame) -> pl.DataFrame:
+        return pl.DataFrame([self._without_declared(self._without_decimals(column)) for column in batch])
+
+    def _without_decimals(self, column: pl.Series) -> pl.Series:
+        if not isinstance(column.dtype, pl.Decimal):
+            return column
+        if column.dtype.scale == 0 and column.name in self._request.as_text:
+            return column.cast(pl.Int64 if (column.dtype.precision or 38) <= 18 else pl.Int128)
+        # Through text, since dividing by a power of ten would round twice.
+        return column.cast(pl.String).cast(pl.Float64)
