@@ -91,8 +91,8 @@ def _line_numbers(text: str) -> list[int]:
         )
         if not 0 < len(span) <= _MOST_SKIPPED:
             raise LeastwiseError(
-                f"--skip-rows takes line numbers or ranges of up to {_MOST_SKIPPED:,} lines, such as 2,40-42, "
-                f"not {text!r}."
+                f"--skip-rows takes line numbers or ranges of up to {_MOST_SKIPPED:,} lines, "
+                f"such as 2,40-42, not {text!r}."
             )
         lines += span
     return lines

@@ -1,117 +1,49 @@
-"""Files whose cells are text: each column's type is settled from its first values, and then enforced."""
+"""Cells as text, with where they came from and how their file writes them."""
 
-from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
-from itertools import chain, islice
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
 
 import polars as pl
 
-from leastwise.data.files.columns import Cells, Column, Style
-from leastwise.data.files.header import Row, has_number, header_names
-from leastwise.data.files.numbers import MARKERS, is_number, marks_shown
-from leastwise.data.files.options import markers_of, option
-from leastwise.data.files.source import Source
-from leastwise.data.files.table import Request, TableFile
-from leastwise.data.files.totals import Totals
-from leastwise.notes import LeastwiseError, counted, listing
+from leastwise.data.files.options import File
+
+QUOTED_NA = "NA\0"
+"""Stands for ``"NA"`` in quotes, which R writes for a level and never for a missing value."""
+
+PADDING = " \t\r\n\0\u00a0\u202f\u2009\u3000\u200b\ufeff"
 
 
-class CellFile(TableFile):
-    """The part that text files, sheets and JSON share: from cells to typed columns."""
+@dataclass
+class Cells:
+    """Some rows of a file, and where they came from."""
 
-    _row_word = "line"
+    frame: pl.DataFrame
+    last: bool
+    line_of: Callable[[int], int]
+    last_fields: Callable[[], Sequence[str]]
+    rows_before: int = 0
+    row_word: str = "line"
 
-    def __init__(self, source: Source, request: Request) -> None:
-        super().__init__(source, request)
-        self._columns: dict[str, Column] = {}
-        self._style = Style(self.label, self._file, self._note, self._conventions)
-        self._conventions_found: tuple[set[str], set[str]] | None = None
+    def place(self, index: int) -> str:
+        """Where a row is, for messages."""
+        return f"{self.row_word} {self.line_of(index):,} (data row {self.rows_before + index + 1:,})"
 
-    @abstractmethod
-    def _cells(self, names: Sequence[str], numbers: Mapping[str, Column]) -> Iterator[Cells]:
-        """The cells of these columns as text. Those in `numbers` may come as doubles, where they are plain."""
 
-    def _take_header(self, rows: Sequence[Row], position: int) -> tuple[list[str], int]:
-        """The column names, and how many of `rows` come before the data."""
-        line, fields = rows[position]
-        if self._file.names is not None:
-            headless = self._file.header_row == 0 or (self._file.header_row is None and has_number(fields))
-            return list(self._file.names), position + (not headless)
-        if position and self._file.header_row is None:
-            self._note(
-                "file_header",
-                f"the header is on {self._row_word} {line}, and the {counted(position, 'row')} of text above "
-                "it went unread.",
-                f"If that is wrong, name the {self._row_word}, as in {option('header_row', rows[0][0])}.",
-            )
-        return header_names(fields), position + 1
+class _Noter(Protocol):
+    def __call__(self, code: str, message: str, remedy: str = "", *, warns: bool = False) -> None: ...
 
-    def _note_unnamed(self, header: Sequence[str], rows: Sequence[Row]) -> None:
-        """Say when `.` passes over a column that has values but no name, as row names do."""
-        if self._request.everything:
-            blank = [i for i, name in enumerate(header) if not name]
-            if unnamed := [i + 1 for i in blank if any("".join(row[i : i + 1]).strip() for _, row in rows)]:
-                self._note(
-                    "file_unnamed",
-                    f"column {listing(unnamed)} has no name and was left out.",
-                    "To use it, give it a name in the header.",
-                )
 
-    def _rows(self, names: Sequence[str], numbers: Mapping[str, Column]) -> Iterator[Cells]:
-        before = 0
-        for cells in self._cells(names, numbers):
-            if cells.last and self._file.last_row == "drop":
-                cells.frame = cells.frame.head(-1)
-            cells.rows_before, cells.row_word = before, self._row_word
-            before += cells.frame.height
-            yield cells
+@dataclass
+class Style:
+    """What the file as a whole says about how its cells are written."""
 
-    def _conventions(self) -> tuple[set[str], set[str]]:
-        """The decimal marks and the markers of missing values in the numeric columns of the file's head."""
-        if self._conventions_found is None:
-            marks: set[str] = set()
-            markers: set[str] = set()
-            for column in next(self._rows(self.names, {})).frame:
-                values = column.drop_nulls().unique(maintain_order=True).str.strip_chars()
-                is_marker = values.str.to_lowercase().is_in([*MARKERS, *markers_of(self._file), ""])
-                if len(rest := values.filter(~is_marker)) and has_number([rest[0]]) and is_number(rest).all():
-                    marks.update(marks_shown(rest)[0])
-                    markers.update(values.filter(is_marker))
-            self._conventions_found = marks, markers
-        return self._conventions_found
-
-    def _survey(self, name: str, first: Cells | None = None) -> Iterator[Cells]:
-        if first is None:
-            return self._rows([name], {})
-        return iter([first]) if first.last else chain([first], islice(self._rows([name], {}), 1, None))
-
-    def _read(self, columns: list[str]) -> Iterator[pl.DataFrame]:
-        first = None
-        if unsettled := [name for name in columns if name not in self._columns]:
-            first = next(self._rows(columns, {}))
-            for name in unsettled:
-                column = Column(name, self._style, as_text=name in self._request.as_text)
-                column.settle(partial(self._survey, name, first))
-                self._columns[name] = column
-        readers = [self._columns[name] for name in columns]
-        numbers = {column.name: column for column in readers if column.kind == "number"}
-        # A sum in only some of the model's columns proves nothing.
-        whole = set(columns).issuperset(name for name in self._request.wanted if name in self._positions)
-        totals = Totals() if whole and self._file.last_row is None else None
-        for cells in [first] if first and first.last else self._rows(columns, numbers):
-            head = cells if cells.rows_before == 0 else None
-            batch = pl.DataFrame([c.convert(cells, partial(self._survey, c.name, head)) for c in readers])
-            if totals:
-                totals.add(batch)
-                if cells.last and batch.height:
-                    self._refuse_total(totals, batch, cells)
-            yield batch
-
-    def _refuse_total(self, totals: Totals, batch: pl.DataFrame, cells: Cells) -> None:
-        if summed := totals.summarised(batch, cells.last_fields()):
-            raise LeastwiseError(
-                f"{self.label}, {cells.place(batch.height - 1)}: the last row looks like a total or average "
-                f"of the others, in {listing([repr(name) for name in summed])}. Leave it out with "
-                f"{option('last_row', 'drop')}. If it is an observation, say 'keep' instead."
-            )
+    label: str
+    file: File
+    note: _Noter
+    conventions: Callable[[], tuple[set[str], set[str]]]
+    # Whether 1.234 may be 1234: there are semicolons between the fields, or commas between digits.
+    semicolons: bool = False
+    digit_commas: bool = False
+    quoted: set[str] = field(default_factory=set)
+    midnight_is_date: bool = False

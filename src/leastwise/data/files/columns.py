@@ -1,66 +1,32 @@
 """One column of text cells: what type it has, and its values in that type."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from collections.abc import Callable, Iterator
+from typing import Literal
 
 import polars as pl
 
+from leastwise.data.files.cells import PADDING, Cells, Style
 from leastwise.data.files.dates import SHORT_YEAR, ZONE, orders_to_try, parse_dates
+from leastwise.data.files.levels import LevelReader
 from leastwise.data.files.numbers import MARKERS, is_number, marks_shown, parse_numbers, units_of
-from leastwise.data.files.options import File, markers_of, option
+from leastwise.data.files.options import markers_of, option
 from leastwise.data.files.totals import is_summary_label
 from leastwise.notes import LeastwiseError
 
 Kind = Literal["number", "integer", "boolean", "date", "datetime", "text"]
-QUOTED_NA = "NA\0"
-"""Stands for ``"NA"`` in quotes, which R writes for a level and never for a missing value."""
-
-_PADDING = " \t\r\n\0\u00a0\u202f\u2009\u3000\u200b\ufeff"
 _NOUNS = {"boolean": "true and false", "date": "dates", "datetime": "dates and times"}
 _ORDER_NAMES = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 # As doubles, IDs with leading zeros or many digits would merge.
 _INEXACT_ID = r"^[-+]?0[0-9]|^\+|^-?[0-9]{16,}(?:\.0*)?$"
 
 
-@dataclass
-class Cells:
-    """Some rows of a file, and where they came from."""
-
-    frame: pl.DataFrame
-    last: bool
-    line_of: Callable[[int], int]
-    last_fields: Callable[[], Sequence[str]]
-    rows_before: int = 0
-    row_word: str = "line"
-
-    def place(self, index: int) -> str:
-        """Where a row is, for messages."""
-        return f"{self.row_word} {self.line_of(index):,} (data row {self.rows_before + index + 1:,})"
-
-
-class _Noter(Protocol):
-    def __call__(self, code: str, message: str, remedy: str = "", *, warns: bool = False) -> None: ...
-
-
-@dataclass
-class Style:
-    """What the file as a whole says about how its cells are written."""
-
-    label: str
-    file: File
-    note: _Noter
-    conventions: Callable[[], tuple[set[str], set[str]]]
-    # Whether 1.234 may be 1234: there are semicolons between the fields, or commas between digits.
-    semicolons: bool = False
-    digit_commas: bool = False
-    quoted: set[str] = field(default_factory=set)
-    midnight_is_date: bool = False
-
-
 Survey = Callable[[], Iterator[Cells]]
 """Reads the column from its start, for questions that the rows at hand leave open."""
+
+
+def _is_plain(cell: object) -> bool:
+    return re.fullmatch(r"\s*-?[0-9][0-9.,]*\s*", str(cell)) is not None
 
 
 def _first(mask: pl.Series) -> int:
@@ -78,10 +44,10 @@ class Column:
         self._style = style
         self._as_text = as_text
         self._declared = markers_of(style.file)
-        self._order = style.file.date_order or "dmy"
+        self._order: str = style.file.date_order or "dmy"
         self._zoned = False
         self._unit: str | None = None
-        self._level_is_missing: dict[str, bool] = {}
+        self._levels = LevelReader(name, style, as_text=as_text)
 
     @property
     def plain_mark(self) -> str | None:
@@ -90,11 +56,11 @@ class Column:
 
     def _present(self, cells: Cells) -> pl.Series:
         """The cells without padding, and null for what means missing outside a column of levels."""
-        text = cells.frame[self.name].str.strip_chars(_PADDING)
-        marked = text.str.to_lowercase().is_in(MARKERS)
+        text = cells.frame[self.name].str.strip_chars(PADDING)
+        marked = (text.str.to_lowercase().is_in(MARKERS) | text.is_in(self._declared)).fill_null(False)
         if self.marker is None and marked.any():
             self.marker = text[_first(marked)]
-        return text.set((marked | text.is_in([*self._declared, ""])).fill_null(False), None)
+        return text.set(marked | text.eq_missing(""), None)
 
     def settle(self, survey: Survey) -> None:
         """Choose the type, reading no further than it takes."""
@@ -112,7 +78,7 @@ class Column:
             self._settle_dates(survey)
 
     def _likeliest_kind(self, values: pl.Series) -> Kind:
-        """The type of most values. The rest are then refused as strays, and never make the column a factor."""
+        """The type of most values. The rest are refused as strays, and never make the column a factor."""
         if not values.str.contains(r"[0-9]|(?i)^[-+]?(?:true|false|inf)$").any():
             return "text"
         counts = values.rename("value").value_counts()
@@ -157,7 +123,7 @@ class Column:
             self.kind = "text"
 
     def _refuse_long_integers(self, cells: Cells) -> None:
-        if cells.frame[self.name].str.strip_chars(_PADDING).str.contains(r"^-?[0-9]{16,}$").any():
+        if cells.frame[self.name].str.strip_chars(PADDING).str.contains(r"^-?[0-9]{16,}$").any():
             raise _DoubtfulValue
 
     def _exact_kind(self, values: pl.Series) -> Kind:
@@ -204,7 +170,7 @@ class Column:
     def convert(self, cells: Cells, survey: Survey) -> pl.Series:
         """The values of these rows. One that does not have the column's type is refused."""
         if self.kind == "text":
-            return self._levels(cells)
+            return self._levels.read(cells)
         if self.kind in ("number", "integer"):
             return self._without_codes(self._numbers(cells, survey))
         text = self._present(cells)
@@ -293,14 +259,14 @@ class Column:
             text = self._present(cells)
             counts, unsure = marks_shown(text)
             commas = unsure & text.str.contains(",", literal=True).fill_null(False)
-            if self._style.semicolons or "," in elsewhere or "," in counts or commas.any():
-                if doubt is None and unsure.any():
-                    index = _first(commas if commas.any() else unsure)
-                    doubt = _DoubtfulValue(
-                        f"{self._at(cells, index)}: {text[index]!r} in {self.name!r} is ambiguous: its mark "
-                        "could be a decimal mark or a thousands separator, and the file does not tell which. "
-                        f"Name the decimal mark: {option('decimal', ',')}, or '.' instead."
-                    )
+            doubtful = self._style.semicolons or "," in elsewhere or "," in counts or commas.any()
+            if doubtful and doubt is None and unsure.any():
+                index = _first(commas if commas.any() else unsure)
+                doubt = _DoubtfulValue(
+                    f"{self._at(cells, index)}: {text[index]!r} in {self.name!r} is ambiguous: its mark "
+                    "could be a decimal mark or a thousands separator, and nothing tells which. "
+                    f"Name the decimal mark: {option('decimal', ',')}, or '.' instead."
+                )
             if counts:
                 mark = max(counts, key=counts.__getitem__)
                 # One mistyped 3,5 must not turn every 8.379 beside it into thousands.
@@ -340,70 +306,12 @@ class Column:
                 f"Correct it, or if it means missing, say {option('missing', value)}. "
                 f"If the column holds categories, write factor({shown})."
             )
-            if cells.rows_before + index == 0 and alone:
+            if cells.rows_before + index == 0 and alone and not any(map(_is_plain, cells.frame.row(0))):
                 remedy = f"If this is a row of units, leave it out with {skip}. Otherwise c{remedy[1:]}"
         raise _DoubtfulValue(
             f"{self._at(cells, index)}: {self.name!r} holds {_NOUNS.get(self.kind, 'numbers')}, "
             f"except for {value!r}. {remedy}"
         )
-
-    def _levels(self, cells: Cells) -> pl.Series:
-        raw = cells.frame[self.name]
-        found = raw.drop_nulls().unique(maintain_order=True)
-        tidy = (
-            found.str.strip_chars(_PADDING).str.normalize("NFC").str.replace_all("\r\n", "\n", literal=True)
-        )
-        if cells.rows_before and not self._as_text:
-            self._refuse_late_numbers(cells, tidy)
-        gone = tidy.is_in([*self._declared, ""])
-        if self._style.file.missing is None and (marked := tidy.str.to_lowercase().is_in(MARKERS)).any():
-            for spelling in found.filter(marked):
-                if spelling not in self._level_is_missing:
-                    others = tidy.filter(~marked & ~gone)
-                    self._level_is_missing[spelling] = self._means_missing(spelling, others)
-            gone |= found.is_in([spelling for spelling, missing in self._level_is_missing.items() if missing])
-        tidy = tidy.set(gone, None)
-        changed = tidy.ne_missing(found)
-        return raw.replace(found.filter(changed), tidy.filter(changed)) if changed.any() else raw
-
-    def _refuse_late_numbers(self, cells: Cells, distinct: pl.Series) -> None:
-        numeric = distinct.cast(pl.Float64, strict=False).is_finite().fill_null(False)
-        if int(numeric.sum()) > max(20, len(distinct) // 2):
-            raise LeastwiseError(
-                f"{self._style.label}: {self.name!r} starts with text, but holds mostly numbers in the rows after "
-                f"{cells.place(0)}. If the text means missing, say so, as in {option('missing', '?')}. "
-                "If the column holds categories, put it in factor()."
-            )
-
-    def _means_missing(self, spelling: str, others: pl.Series) -> bool:
-        """Whether a marker such as NA among levels is a missing value or one more level."""
-        marker = spelling.strip(_PADDING)
-        among_numbers = marker in self._style.conventions()[1]
-        codes = others.str.contains(r"^[A-Z]{2,5}$")
-        like_a_code = (
-            re.fullmatch("[A-Z]+", marker) and marker != "NULL" and 2 * int(codes.sum()) > len(codes)
-        )
-        if self.name in self._style.quoted and spelling == "NA":
-            missing, sure, reason = True, True, "it is bare where the levels are in quotes"
-        elif self.name in self._style.quoted and spelling == QUOTED_NA:
-            missing, sure, reason = False, True, "it is in quotes like the other levels"
-        elif marker.casefold() in ("#n/a", "<na>", "\\n"):
-            missing, sure, reason = True, True, "programs write it for a missing value"
-        elif like_a_code:
-            missing, sure, reason = False, not among_numbers, "the other levels are codes like it"
-        elif among_numbers:
-            missing, sure, reason = True, True, "the numeric columns use it so"
-        else:
-            missing, sure, reason = False, False, "nothing in the file shows that it means missing"
-        self._style.note(
-            "file_missing_text",
-            f"{marker!r} in {self.name!r} was read as {'missing' if missing else 'a level'}, since {reason}.",
-            f"To make it a level, say {option('missing', '')}."
-            if missing
-            else f"To make it missing, say {option('missing', marker)}.",
-            warns=not sure,
-        )
-        return missing
 
 
 class _DoubtfulValue(LeastwiseError):

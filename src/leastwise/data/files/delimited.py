@@ -8,8 +8,9 @@ from itertools import islice
 
 import polars as pl
 
-from leastwise.data.files.cells import CellFile
-from leastwise.data.files.columns import QUOTED_NA, Cells, Column
+from leastwise.data.files.cell_file import CellFile
+from leastwise.data.files.cells import QUOTED_NA, Cells
+from leastwise.data.files.columns import Column
 from leastwise.data.files.header import SEARCHED_ROWS, Row, find_header, has_number
 from leastwise.data.files.options import option, refuse_other_options, skipped_lines
 from leastwise.data.files.source import LARGE_BYTES, Source, Text
@@ -21,8 +22,13 @@ _OPTIONS = (
     "sep", "decimal", "encoding", "header_row", "names", "skip_rows", "last_row", "missing", "date_order",
 )  # fmt: skip
 _SEPARATORS = {
-    ",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", SPACES: "spaces", WIDE_SPACES: "runs of spaces",
-}  # fmt: skip
+    ",": "commas",
+    ";": "semicolons",
+    "\t": "tabs",
+    "|": "bars",
+    SPACES: "spaces",
+    WIDE_SPACES: "runs of spaces",
+}
 # Below this size, starting Polars' reader takes longer than splitting the rows in Python.
 _TINY_BYTES = 4096
 _CHUNKS_AHEAD = 2

@@ -9,8 +9,9 @@ from typing import Any
 
 import polars as pl
 
-from leastwise.data.files.cells import CellFile
-from leastwise.data.files.columns import Cells, Column
+from leastwise.data.files.cell_file import CellFile
+from leastwise.data.files.cells import Cells
+from leastwise.data.files.columns import Column
 from leastwise.data.files.options import refuse_other_options
 from leastwise.data.files.source import LARGE_BYTES, Source, Text
 from leastwise.data.files.table import Request, folded

@@ -23,6 +23,8 @@ class LabelledFile(TableFile):
             self._file, self.label, "a Stata, SPSS or SAS file", ["encoding", "missing", "labels"]
         )
         self._kind = kind
+        if kind == "xport" and source.size % 80:  # It has no row count, so its reader would just stop early.
+            raise source.damaged(ValueError("it ends inside an 80-byte record"))
         _, about = self._load(metadataonly=True)
         self._stored: list[str] = about.column_names
         self._name_columns(self._stored)

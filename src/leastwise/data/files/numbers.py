@@ -16,7 +16,8 @@ def _pattern(mark: str) -> str:
     whole = rf"[0-9]+|[1-9][0-9]{{0,2}}(?:(?:{other}[0-9]{{3}})+|(?:{_GAP}[0-9]{{3}})+)"
     if mark == ".":
         whole += r"|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"  # Lakhs and crores.
-    return rf"^[-+]?(?:(?:{whole})(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?$|^[-+]?(?i:inf(?:inity)?)$"
+    finite = rf"(?:(?:{whole})(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?"
+    return rf"^[-+]?(?:{finite}|(?i:inf(?:inity)?))$"
 
 
 def parse_numbers(text: pl.Series, mark: str) -> pl.Series:

@@ -6,12 +6,13 @@ from typing import Literal
 import fastexcel
 import polars as pl
 
-from leastwise.data.files.cells import CellFile
-from leastwise.data.files.columns import Cells, Column
+from leastwise.data.files.cell_file import CellFile
+from leastwise.data.files.cells import Cells
+from leastwise.data.files.columns import Column
 from leastwise.data.files.header import SEARCHED_ROWS, Row, find_header
 from leastwise.data.files.options import option, refuse_other_options, skipped_lines
 from leastwise.data.files.source import Source
-from leastwise.data.files.table import Request
+from leastwise.data.files.table import Request, folded
 from leastwise.notes import LeastwiseError, listing, suggestion
 
 _OPTIONS = ("sheet", "decimal", "header_row", "names", "skip_rows", "last_row", "missing", "date_order")
@@ -64,11 +65,8 @@ class SheetFile(CellFile):
     def _sheets_to_try(self, sheets: list[str]) -> list[str]:
         if (sheet := self._file.sheet) is None:
             return sheets
-        if alike := [s for s in sheets if s == sheet] or [
-            s for s in sheets if s.casefold() == str(sheet).casefold()
-        ]:
-            if isinstance(sheet, str):
-                return alike[:1]
+        if isinstance(sheet, str) and (alike := [s for s in sheets if folded(s) == folded(sheet)]):
+            return [sheet] if sheet in alike else alike[:1]
         if str(sheet).isdecimal() and 1 <= int(sheet) <= len(sheets):
             return [sheets[int(sheet) - 1]]
         raise LeastwiseError(

@@ -130,8 +130,10 @@ class Source:
         try:
             with ExitStack() as stack:
                 content = self.content
-                stream: IO[bytes] = stack.enter_context(
-                    io.BytesIO(content) if isinstance(content, bytes) else open(content, "rb")
+                stream: IO[bytes] = (
+                    io.BytesIO(content)
+                    if isinstance(content, bytes)
+                    else stack.enter_context(open(content, "rb"))
                 )
                 if self.compression:
                     module = importlib.import_module(self.compression)
@@ -186,7 +188,10 @@ class Text:
         self._recoding = self.encoding or "latin_1"
 
     def _decide_encoding(self, sample: bytes) -> None:
-        if self.encoding is None:
+        """UTF-8 is the plain form, and the library names anything else."""
+        if self.encoding is None and b"\0" not in sample and sample.decode(errors="ignore").encode() == sample:
+            self.encoding = "utf_8"
+        elif self.encoding is None:
             from charset_normalizer import from_bytes
 
             usual = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"] if b"\0" in sample else []

@@ -63,9 +63,9 @@ def write_table(batches: "Iterable[pl.DataFrame]", path: str | os.PathLike[str])
     Parameters
     ----------
     path
-        Its extension chooses the format: ``.csv``, ``.tsv``, ``.jsonl`` (each also with ``.gz``), ``.parquet``
-        or ``.arrow``. ``"-"`` writes CSV to standard output. In CSV and TSV, text that a spreadsheet would run
-        as a formula gets an apostrophe in front.
+        Its extension chooses the format: ``.csv``, ``.tsv``, ``.jsonl`` (each also with ``.gz``),
+        ``.parquet`` or ``.arrow``. ``"-"`` writes CSV to standard output. In CSV and TSV, text that a
+        spreadsheet would run as a formula gets an apostrophe in front.
     """
     name = os.fspath(path)
     if name == "-":

@@ -1,0 +1,78 @@
+"""Columns of text levels, where NA may be a missing value or Namibia."""
+
+import re
+
+import polars as pl
+
+from leastwise.data.files.cells import PADDING, QUOTED_NA, Cells, Style
+from leastwise.data.files.numbers import MARKERS
+from leastwise.data.files.options import markers_of, option
+from leastwise.notes import LeastwiseError
+
+
+class LevelReader:
+    """Tidies one column of levels. A marker such as NA is judged once, when it first appears."""
+
+    def __init__(self, name: str, style: Style, *, as_text: bool) -> None:
+        self.name = name
+        self._style = style
+        self._as_text = as_text
+        self._declared = markers_of(style.file)
+        self._level_is_missing: dict[str, bool] = {}
+
+    def read(self, cells: Cells) -> pl.Series:
+        """The levels of these rows, without padding and with accents in one form."""
+        raw = cells.frame[self.name]
+        found = raw.drop_nulls().unique(maintain_order=True)
+        tidy = found.str.strip_chars(PADDING).str.normalize("NFC").str.replace_all("\r\n", "\n", literal=True)
+        if cells.rows_before and not self._as_text:
+            self._refuse_late_numbers(cells, tidy)
+        gone = tidy.is_in([*self._declared, ""])
+        if self._style.file.missing is None and (marked := tidy.str.to_lowercase().is_in(MARKERS)).any():
+            for spelling in found.filter(marked):
+                if spelling not in self._level_is_missing:
+                    others = tidy.filter(~marked & ~gone)
+                    self._level_is_missing[spelling] = self._means_missing(spelling, others)
+            gone |= found.is_in([spelling for spelling, missing in self._level_is_missing.items() if missing])
+        tidy = tidy.set(gone, None)
+        changed = tidy.ne_missing(found)
+        return raw.replace(found.filter(changed), tidy.filter(changed)) if changed.any() else raw
+
+    def _refuse_late_numbers(self, cells: Cells, distinct: pl.Series) -> None:
+        numeric = distinct.cast(pl.Float64, strict=False).is_finite().fill_null(False)
+        if int(numeric.sum()) > max(20, len(distinct) // 2):
+            raise LeastwiseError(
+                f"{self._style.label}: {self.name!r} starts with text, but holds mostly numbers after "
+                f"{cells.place(0)}. If the text means missing, say so, as in {option('missing', '?')}. "
+                "If the column holds categories, put it in factor()."
+            )
+
+    def _means_missing(self, spelling: str, others: pl.Series) -> bool:
+        """Whether a marker such as NA among levels is a missing value or one more level."""
+        marker = spelling.strip(PADDING)
+        among_numbers = marker in self._style.conventions()[1]
+        codes = others.str.contains(r"^[A-Z]{2,5}$")
+        like_a_code = (
+            re.fullmatch("[A-Z]+", marker) and marker != "NULL" and 2 * int(codes.sum()) > len(codes)
+        )
+        if self.name in self._style.quoted and spelling == "NA":
+            missing, sure, reason = True, True, "it is bare where the levels are in quotes"
+        elif self.name in self._style.quoted and spelling == QUOTED_NA:
+            missing, sure, reason = False, True, "it is in quotes like the other levels"
+        elif marker.casefold() in ("#n/a", "<na>", "\\n"):
+            missing, sure, reason = True, True, "programs write it for a missing value"
+        elif like_a_code:
+            missing, sure, reason = False, not among_numbers, "the other levels are codes like it"
+        elif among_numbers:
+            missing, sure, reason = True, True, "the numeric columns use it so"
+        else:
+            missing, sure, reason = False, False, "nothing in the file shows that it means missing"
+        self._style.note(
+            "file_missing_text",
+            f"{marker!r} in {self.name!r} was read as {'missing' if missing else 'a level'}, since {reason}.",
+            f"To make it a level, say {option('missing', '')}."
+            if missing
+            else f"To make it missing, say {option('missing', marker)}.",
+            warns=not sure,
+        )
+        return missing
