@@ -129,7 +129,11 @@ def test_decimals_are_correctly_rounded_in_every_form(read):
         "1e23",
     ] * 40
     plain = "y;x\n" + "".join(f"{text};{i}\n" for i, text in enumerate(hard))
-    for content in (plain.replace(";", ","), plain.replace(".", ","), plain.replace(";", " € ;").replace("y €", "y")):
+    for content in (
+        plain.replace(";", ","),
+        plain.replace(".", ","),
+        plain.replace(";", " € ;").replace("y €", "y"),
+    ):
         assert read(content)["y"].to_list() == list(map(float, hard))
 
 
@@ -218,3 +222,37 @@ def test_clean_file_loads_no_other_reader(tmp_path):
         "assert not {'charset_normalizer', 'fastexcel', 'pyreadstat', 'pandas', 'pyarrow'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script, tmp_path / "a.csv"], check=True)
+
+
+def read_together(tmp_path, contents, **arguments):
+    for i, values in enumerate(contents):
+        (tmp_path / f"{i}.csv").write_text("y,x\n" + "".join(f"1,{value}\n" for value in values.split()))
+    tables = pickle.loads(pickle.dumps(open_files(File(tmp_path / "*.csv"), ["y", "x"], **arguments)))
+    return pl.concat(batch for table in tables for batch in table.batches(["y", "x"]))["x"].to_list()
+
+
+@pytest.mark.parametrize(
+    ("contents", "as_text", "expected"),
+    [
+        (["4 7", "4 A7"], ["x"], ["4", "7", "4", "A7"]),
+        (["4", "0.5"], ["x"], [4, 0.5]),
+        (["NA", "DE US", ""], [], ["NA", "DE", "US"]),
+        (["NA", "true"], [], [None, True]),
+        (["01/02/2024", "13/02/2024"], [], [dt.date(2024, 2, 1), dt.date(2024, 2, 13)]),
+        (["2024-01-02", "2024-01-02T05:00:00"], [], [dt.datetime(2024, 1, 2), dt.datetime(2024, 1, 2, 5)]),
+    ],
+)
+def test_files_agree_on_types(tmp_path, contents, as_text, expected):
+    assert read_together(tmp_path, contents, as_text=as_text) == expected
+
+
+def test_file_of_strays_makes_no_factor(tmp_path):
+    with pytest.raises(LeastwiseError, match=r"numbers in .*0\.csv, but text in .*1\.csv"):
+        read_together(tmp_path, ["1 2", "? ?"])
+
+
+@pytest.mark.parametrize("late", ["A7", "007"])
+def test_late_text_id_among_huge_files_is_refused(tmp_path, monkeypatch, late):
+    monkeypatch.setattr("leastwise.data.files.together._SURVEYED_BYTES", 0)
+    with pytest.raises(LeastwiseError, match=rf"1\.csv, line 402 .*'{late}'"):
+        read_together(tmp_path, ["7", "7 " * 400 + late], as_text=["x"])

@@ -167,8 +167,8 @@ def test_levels_and_ids(read, values, expected):
 
 @pytest.mark.parametrize(
     "spelling",
-    ["%Y-%m-%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d %b %Y", "%B %d, %Y", "%d%b%Y", "%d-%b-%y",
-     "%m/%d/%y", "%a, %d %B %Y"],
+    ["%Y-%m-%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d %b %Y", "%B %d, %Y", "%d%b%Y",
+     "%d-%b-%y", "%m/%d/%y", "%a, %d %B %Y"],
 )  # fmt: skip
 def test_dates(read, spelling):
     days = [dt.date(2024, 2, 1), dt.date(2023, 12, 31), dt.date(1999, 5, 6)]

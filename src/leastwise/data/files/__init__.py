@@ -29,7 +29,14 @@ def open_files(
         Whether all the other columns will be used too.
     """
     request = Request(file, tuple(dict.fromkeys(wanted)), frozenset(as_text), everything)
-    return [_open(_source(path, file), request) for given in file.paths for path in _expand(given)]
+    tables = [_open(_source(path, file), request) for given in file.paths for path in _expand(given)]
+    if len(tables) > 1:
+        from leastwise.data.files.cell_file import CellFile
+        from leastwise.data.files.together import settle_together
+
+        used = tables[0].names if everything else request.wanted
+        settle_together([table for table in tables if isinstance(table, CellFile)], used)
+    return tables
 
 
 def _expand(given: str) -> list[str]:

@@ -7,7 +7,7 @@ from itertools import chain, islice
 
 import polars as pl
 
-from leastwise.data.files.cells import PADDING, Cells, Style
+from leastwise.data.files.cells import PADDING, QUOTED_NA, Cells, Style
 from leastwise.data.files.columns import Column
 from leastwise.data.files.header import Row, has_number, header_names
 from leastwise.data.files.numbers import MARKERS, is_number, marks_shown
@@ -78,6 +78,8 @@ class CellFile(TableFile):
                 if len(rest := values.filter(~is_marker)) and has_number([rest[0]]) and is_number(rest).all():
                     marks.update(marks_shown(rest)[0])
                     markers.update(values.filter(is_marker))
+                    if QUOTED_NA in column:
+                        markers.add(QUOTED_NA)
             self._conventions_found = marks, markers
         return self._conventions_found
 
@@ -86,14 +88,24 @@ class CellFile(TableFile):
             return self._rows([name], {})
         return iter([first]) if first.last else chain([first], islice(self._rows([name], {}), 1, None))
 
+    def settle(self, names: Sequence[str], *, heads_only: bool) -> list[Column]:
+        """Choose the types of these columns now, so that they can be matched with those of other files."""
+        self._settle(names, heads_only=heads_only)
+        return [self._columns[name] for name in names]
+
+    def _settle(self, names: Sequence[str], *, heads_only: bool = False) -> Cells | None:
+        """Choose the types not yet chosen. Returns the first cells, if it had to read them."""
+        if not (unsettled := [name for name in names if name not in self._columns]):
+            return None
+        first = next(self._rows(names, {}))
+        for name in unsettled:
+            column = Column(name, self._style, as_text=name in self._request.as_text)
+            column.settle(partial(self._survey, name, first), head=first if heads_only else None)
+            self._columns[name] = column
+        return first
+
     def _read(self, columns: list[str]) -> Iterator[pl.DataFrame]:
-        first = None
-        if unsettled := [name for name in columns if name not in self._columns]:
-            first = next(self._rows(columns, {}))
-            for name in unsettled:
-                column = Column(name, self._style, as_text=name in self._request.as_text)
-                column.settle(partial(self._survey, name, first))
-                self._columns[name] = column
+        first = self._settle(columns)
         readers = [self._columns[name] for name in columns]
         numbers = {column.name: column for column in readers if column.kind == "number"}
         # A sum in only some of the model's columns proves nothing.

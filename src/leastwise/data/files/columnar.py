@@ -55,9 +55,11 @@ class ColumnarFile(TableFile):
             step = max(2 * CHUNK_BYTES // self._row_bytes(columns), 1000)
             if not columns or (self.rows or 0) <= step:
                 yield self._tidy(query.collect())
-                return
-            for batch in query.collect_batches(chunk_size=step):
-                yield self._tidy(batch)
+            elif self._kind == "parquet":
+                yield from map(self._tidy, query.collect_batches(chunk_size=step))
+            else:  # One streaming query would keep every mapped page of an Arrow file resident.
+                for start in range(0, self.rows or 0, step):
+                    yield self._tidy(query.slice(start, step).collect())
 
     def _tidy(self, batch: pl.DataFrame) -> pl.DataFrame:
         return pl.DataFrame([self._without_declared(self._without_decimals(column)) for column in batch])

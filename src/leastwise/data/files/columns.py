@@ -15,7 +15,14 @@ from leastwise.data.files.totals import is_summary_label
 from leastwise.notes import LeastwiseError
 
 Kind = Literal["number", "integer", "boolean", "date", "datetime", "text"]
-_NOUNS = {"boolean": "true and false", "date": "dates", "datetime": "dates and times"}
+NOUNS = {
+    "number": "numbers",
+    "integer": "whole numbers",
+    "boolean": "true and false",
+    "date": "dates",
+    "datetime": "dates and times",
+    "text": "text",
+}
 _ORDER_NAMES = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 # As doubles, IDs with leading zeros or many digits would merge.
 _INEXACT_ID = r"^[-+]?0[0-9]|^\+|^-?[0-9]{16,}(?:\.0*)?$"
@@ -41,10 +48,14 @@ class Column:
         self.kind: Kind = "number"
         self.mark: str | None = style.file.decimal
         self.marker: str | None = None
+        self.empty = True
+        # Why the dates cannot be read, unless another file tells their order.
+        self.doubt: str | None = None
         self._style = style
-        self._as_text = as_text
+        self.as_text = as_text
         self._declared = markers_of(style.file)
-        self._order: str = style.file.date_order or "dmy"
+        self.order: str = style.file.date_order or ""
+        self._tied_order = ""  # For dates such as 01/01/2024, which read the same in every order.
         self._zoned = False
         self._unit: str | None = None
         self._levels = LevelReader(name, style, as_text=as_text)
@@ -62,17 +73,18 @@ class Column:
             self.marker = text[_first(marked)]
         return text.set(marked | text.eq_missing(""), None)
 
-    def settle(self, survey: Survey) -> None:
-        """Choose the type, reading no further than it takes."""
-        if self._as_text:
-            self._settle_levels(survey)
+    def settle(self, survey: Survey, *, head: Cells | None = None) -> None:
+        """Choose the type, reading no further than it takes. Levels are judged by `head`, if it is given."""
+        if self.as_text:
+            self._settle_levels(survey if head is None else lambda: iter([head]))
             return
         for cells in survey():
             raw = cells.frame[self.name]
             if raw.cast(pl.Float64, strict=False).null_count() == raw.null_count() < len(raw):
+                self.empty = False
                 return
             if len(values := self._present(cells).drop_nulls()):
-                self.kind = self._likeliest_kind(values)
+                self.kind, self.empty = self._likeliest_kind(values), False
                 break
         if self.kind == "date":
             self._settle_dates(survey)
@@ -110,6 +122,7 @@ class Column:
                     kinds.add(self._exact_kind(values))
                 if "text" in kinds:
                     break
+            self.empty = not kinds
             if kinds == {"integer", "number"}:
                 kinds = {"number"}
             self.kind = kinds.pop() if len(kinds) == 1 else "text" if kinds else "integer"
@@ -120,7 +133,7 @@ class Column:
                     self._refuse_long_integers(cells)
                     self.convert(cells, survey)
         except _DoubtfulValue:
-            self.kind = "text"
+            self.kind, self.doubt = "text", None
 
     def _refuse_long_integers(self, cells: Cells) -> None:
         if cells.frame[self.name].str.strip_chars(PADDING).str.contains(r"^-?[0-9]{16,}$").any():
@@ -150,22 +163,29 @@ class Column:
             fitting = [order for order in orders if readings[order].null_count() == fewest]
             differ = readings[fitting[0]].ne_missing(readings[fitting[-1]])
             in_figures = text.str.contains(r"^[0-9]{1,2}[-/.] ?[0-9]{1,2}[-/.]").any()
-            self._order, orders = fitting[0], fitting
+            orders = fitting
             if len(orders) == 1 or not (in_figures or doubt):
                 if in_figures and self._style.file.date_order is None:
-                    self._style.note(
-                        "file_dates", f"{self.name!r} has dates with the {_ORDER_NAMES[orders[0]]}."
-                    )
-                self._order = orders[0] if len(orders) == 1 else ""
+                    self._note_order(orders[0])
+                self.order = orders[0] if len(orders) == 1 else ""
                 return
             if doubt is None and differ.any():
-                doubt = _DoubtfulValue(
+                doubt = (
                     f"{self._at(cells, _first(differ))}: the date {text[_first(differ)]!r} in {self.name!r} "
                     f"could have the {' or the '.join(_ORDER_NAMES[order] for order in orders)}, and no row "
                     f"tells which. Say {option('date_order', orders[0])}, or {orders[-1]!r} instead."
                 )
-        if doubt:
-            raise doubt
+        self.doubt = doubt
+        self._tied_order = orders[0] if orders else ""
+
+    def follow_order(self, order: str) -> None:
+        """Take the order of day and month that other files show, if this one shows none."""
+        if self.doubt:
+            self.order, self.doubt = order, None
+            self._note_order(order)
+
+    def _note_order(self, order: str) -> None:
+        self._style.note("file_dates", f"{self.name!r} has dates with the {_ORDER_NAMES[order]}.")
 
     def convert(self, cells: Cells, survey: Survey) -> pl.Series:
         """The values of these rows. One that does not have the column's type is refused."""
@@ -183,7 +203,9 @@ class Column:
         return values
 
     def _dates(self, text: pl.Series) -> pl.Series:
-        values = parse_dates(text, self._order)
+        if self.doubt:
+            raise _DoubtfulValue(self.doubt)
+        values = parse_dates(text, self.order or self._tied_order)
         if text.str.contains(SHORT_YEAR).any():
             message = f"the two-digit years in {self.name!r} were read as 1969 to 2068."
             self._style.note("file_dates", message, "If some are not, write the years in full.", warns=True)
@@ -201,11 +223,19 @@ class Column:
         raw = cells.frame[self.name]
         dtype = pl.Int64 if self.kind == "integer" else pl.Float64
         values, text = raw, raw
+
+        def cast(text: pl.Series) -> pl.Series:
+            return (text.str.replace(",", ".", literal=True) if self.mark == "," else text).cast(
+                dtype, strict=False
+            )
+
         if raw.dtype == pl.String:
-            values = raw.cast(dtype, strict=False)
+            values = cast(raw)
             if values.null_count() > raw.null_count():
-                text = self._present(cells)
-                values = text.cast(dtype, strict=False)
+                values = cast(text := self._present(cells))
+            if self.kind == "integer":  # 007 must not become 7.
+                values = values.set(text.str.contains(r"^[-+]?0.|^\+").fill_null(False), None)
+                self._refuse_strays(cells, text, values)
             plain = values.null_count() == text.null_count()
             if not plain or (self.plain_mark != "." and text.str.contains(".", literal=True).any()):
                 return self._written_numbers(cells, self._present(cells), survey)
@@ -247,7 +277,7 @@ class Column:
 
     def _mixed_units(self, cells: Cells, index: int, unit: str, other: str) -> LeastwiseError:
         return _DoubtfulValue(
-            f"{self._at(cells, index)}: {self.name!r} has {other or 'no sign'} here and {unit} in other rows. "
+            f"{self._at(cells, index)}: {self.name!r} has {other or 'no sign'} here and {unit} elsewhere. "
             "Write the whole column in one unit."
         )
 
@@ -295,6 +325,8 @@ class Column:
             remedy = f"The header seems to be repeated here. Leave the row out with {skip}."
         elif cells.last and index == len(text) - 1 and any(map(is_summary_label, cells.last_fields())):
             remedy = f"The last row looks like a total. Leave it out with {option('last_row', 'drop')}."
+        elif self.as_text:
+            remedy = "Among files this big, the first rows decide. Write the IDs in one form, or use Parquet."
         elif self.kind == "number" and is_number(text.slice(index, 1))[0]:
             remedy = (
                 f"The decimal mark elsewhere is {self.mark!r}. Correct the value, or name the mark with "
@@ -309,7 +341,7 @@ class Column:
             if cells.rows_before + index == 0 and alone and not any(map(_is_plain, cells.frame.row(0))):
                 remedy = f"If this is a row of units, leave it out with {skip}. Otherwise c{remedy[1:]}"
         raise _DoubtfulValue(
-            f"{self._at(cells, index)}: {self.name!r} holds {_NOUNS.get(self.kind, 'numbers')}, "
+            f"{self._at(cells, index)}: {self.name!r} holds {NOUNS[self.kind]}, "
             f"except for {value!r}. {remedy}"
         )
 

@@ -23,13 +23,13 @@ class LevelReader:
     def read(self, cells: Cells) -> pl.Series:
         """The levels of these rows, without padding and with accents in one form."""
         raw = cells.frame[self.name]
-        found = raw.drop_nulls().unique(maintain_order=True)
+        found = raw.drop_nulls().unique()
         tidy = found.str.strip_chars(PADDING).str.normalize("NFC").str.replace_all("\r\n", "\n", literal=True)
         if cells.rows_before and not self._as_text:
             self._refuse_late_numbers(cells, tidy)
         gone = tidy.is_in([*self._declared, ""])
         if self._style.file.missing is None and (marked := tidy.str.to_lowercase().is_in(MARKERS)).any():
-            for spelling in found.filter(marked):
+            for spelling in found.filter(marked).sort():
                 if spelling not in self._level_is_missing:
                     others = tidy.filter(~marked & ~gone)
                     self._level_is_missing[spelling] = self._means_missing(spelling, others)
@@ -50,14 +50,15 @@ class LevelReader:
     def _means_missing(self, spelling: str, others: pl.Series) -> bool:
         """Whether a marker such as NA among levels is a missing value or one more level."""
         marker = spelling.strip(PADDING)
-        among_numbers = marker in self._style.conventions()[1]
+        numeric_markers = self._style.conventions()[1]
+        among_numbers = marker in numeric_markers
         codes = others.str.contains(r"^[A-Z]{2,5}$")
         like_a_code = (
             re.fullmatch("[A-Z]+", marker) and marker != "NULL" and 2 * int(codes.sum()) > len(codes)
         )
         if self.name in self._style.quoted and spelling == "NA":
             missing, sure, reason = True, True, "it is bare where the levels are in quotes"
-        elif self.name in self._style.quoted and spelling == QUOTED_NA:
+        elif self.name in self._style.quoted and spelling == QUOTED_NA and spelling not in numeric_markers:
             missing, sure, reason = False, True, "it is in quotes like the other levels"
         elif marker.casefold() in ("#n/a", "<na>", "\\n"):
             missing, sure, reason = True, True, "programs write it for a missing value"

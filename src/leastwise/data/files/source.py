@@ -189,7 +189,11 @@ class Text:
 
     def _decide_encoding(self, sample: bytes) -> None:
         """UTF-8 is the plain form, and the library names anything else."""
-        if self.encoding is None and b"\0" not in sample and sample.decode(errors="ignore").encode() == sample:
+        if (
+            self.encoding is None
+            and b"\0" not in sample
+            and sample.decode(errors="ignore").encode() == sample
+        ):
             self.encoding = "utf_8"
         elif self.encoding is None:
             from charset_normalizer import from_bytes
