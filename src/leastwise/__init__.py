@@ -1,3 +1,51 @@
 """The linear model by least squares and maximum likelihood."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from leastwise.api.fitting import fit, fit_arrays, fit_responses
+from leastwise.data.files import File
+from leastwise.fitted.fit import Fit
+from leastwise.notes import LeastwiseError, LeastwiseWarning, Note
+
 __version__ = "0.1.0"
+
+__all__ = [
+    "AR1", "Exchangeable", "File", "Fit", "KnownCovariance", "Laplace", "LeastwiseError", "LeastwiseWarning",
+    "Normal", "Note", "StudentT", "boxcox", "compare", "fit", "fit_arrays", "fit_groups", "fit_responses",
+    "fit_rolling", "load", "merge", "side_by_side", "simulate",
+]  # fmt: skip
+
+if TYPE_CHECKING:
+    from leastwise.api.comparing import compare
+    from leastwise.api.error_models import (
+        AR1,
+        Exchangeable,
+        KnownCovariance,
+        Laplace,
+        Normal,
+        StudentT,
+        boxcox,
+    )
+    from leastwise.api.many import fit_groups, fit_rolling
+    from leastwise.api.saved import load, merge
+    from leastwise.api.simulating import simulate
+    from leastwise.api.tables import side_by_side
+else:
+    _LOADED_ON_USE = {
+        "comparing": "compare",
+        "error_models": "AR1 Exchangeable KnownCovariance Laplace Normal StudentT boxcox",
+        "many": "fit_groups fit_rolling",
+        "saved": "load merge",
+        "simulating": "simulate",
+        "tables": "side_by_side",
+    }
+
+    def __getattr__(name: str) -> object:
+        for module, names in _LOADED_ON_USE.items():
+            if name in names.split():
+                return getattr(import_module(f"leastwise.api.{module}"), name)
+        raise AttributeError(f"module 'leastwise' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""What users call. These functions check arguments and delegate."""

@@ -1,0 +1,21 @@
+"""Names for the array types in use."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.signedinteger[Any]]
+Mask: TypeAlias = NDArray[np.bool_]
+
+ROUNDING = 2.0**-53
+"""The largest relative error in rounding to a double."""
+
+
+def row_norms(matrix: Floats) -> Floats:
+    """The Euclidean length of each row, also where its square would overflow or underflow."""
+    largest = np.abs(matrix).max(axis=1, initial=0.0)
+    scaled = matrix / np.where(largest > 0, largest, 1.0)[:, None]
+    norms: Floats = largest * np.sqrt(np.einsum("ij,ij->i", scaled, scaled))
+    return norms

@@ -1,0 +1,103 @@
+"""What compiled kernels are built from. Importing this imports Numba, so only large jobs do."""
+
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from llvmlite import ir
+from numba import types
+from numba.core import event
+from numba.extending import intrinsic
+
+from leastwise.core import extended
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use, without the GIL, and keep the machine code on disk."""
+    try:
+        return cast(Function, numba.njit(nogil=True, error_model="numpy", cache=True)(function))
+    except RuntimeError:  # Neither the installation nor the user's cache folder is writable.
+        return cast(Function, numba.njit(nogil=True, error_model="numpy")(function))
+
+
+def inner(function: Function) -> Function:
+    """A function that only kernels call. It needs no Python wrapper, which shortens the compile."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
+    return cast(Function, numba.njit(error_model="numpy", **options)(function))
+
+
+def _announce_first_compile() -> None:
+    announced = False
+
+    def on_start(_: Any, started: Any) -> None:
+        nonlocal announced
+        ours = started.data["dispatcher"].py_func.__module__.startswith("leastwise.")
+        if ours and not announced:
+            announced = True
+            print("Leastwise is compiling a kernel for large data. It does so once.", file=sys.stderr)
+
+    listener = type("Announcer", (event.Listener,), {"on_start": on_start, "on_end": lambda *_: None})
+    event.register("numba:compile", listener())
+
+
+def _fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.fma(*args)
+
+    return types.float64(types.float64, types.float64, types.float64), emit
+
+
+def _add_in_any_order(_: Any, total: Any, term: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.fadd(*args, flags=("reassoc", "contract", "nsz"))
+
+    return types.float64(types.float64, types.float64), emit
+
+
+def _add_product(_: Any, total: Any, a: Any, b: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        flags = ("reassoc", "contract", "nsz")
+        return builder.fadd(args[0], builder.fmul(args[1], args[2], flags=flags), flags=flags)
+
+    return types.float64(types.float64, types.float64, types.float64), emit
+
+
+def _doubles_at(_: Any, address: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.inttoptr(args[0], ir.DoubleType().as_pointer())
+
+    return types.CPointer(types.float64)(types.int64), emit
+
+
+fma: Callable[[float, float, float], float] = intrinsic(_fma)
+"""``a * b + c`` with one rounding."""
+add_in_any_order: Callable[[float, float], float] = intrinsic(_add_in_any_order)
+"""A sum that may be vectorized. `fastmath` would also reorder the error-free steps around it."""
+add_product: Callable[[float, float, float], float] = intrinsic(_add_product)
+"""``total + a * b``, which may be vectorized."""
+doubles_at: Callable[[int], Any] = intrinsic(_doubles_at)
+"""A pointer, by which one compiled kernel reads any number of columns where they lie."""
+
+two_sum = inner(extended.two_sum)
+
+
+@inner
+def pair_sum(a: float, a_lo: float, b: float, b_lo: float) -> tuple[float, float]:
+    """The sum of two double-doubles."""
+    total, error = two_sum(a, b)
+    error += a_lo + b_lo
+    hi = total + error
+    return hi, error - (hi - total)
+
+
+@inner
+def pair_product(a: float, a_lo: float, b: float, b_lo: float) -> tuple[float, float]:
+    """The product of two double-doubles, not normalized."""
+    product = a * b
+    return product, fma(a, b_lo, fma(a_lo, b, fma(a, b, -product)))
+
+
+_announce_first_compile()

@@ -1,0 +1,202 @@
+"""Double-double arrays: about 106 bits, carried as the unevaluated sum of two doubles.
+
+`Extended` has NumPy's operators, so one piece of code serves both precisions.
+"""
+
+from __future__ import annotations
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from leastwise.core.arrays import Floats
+
+Reals: TypeAlias = Any
+"""A float, an array of doubles or an `Extended`, where code works alike on each."""
+
+_FULL_DEPTH = 3
+
+
+def two_sum(a: Any, b: Any) -> tuple[Any, Any]:
+    """The rounded sum and its exact error (Knuth)."""
+    total = a + b
+    b_part = total - a
+    return total, (a - (total - b_part)) + (b - b_part)
+
+
+def _halves(a: Any) -> tuple[Any, Any]:
+    stretched = a * 134217729.0
+    high = stretched - (stretched - a)
+    return high, a - high
+
+
+def _two_product(a: Any, b: Any) -> tuple[Any, Any]:
+    """The rounded product and its exact error (Dekker), since NumPy has no fused multiply-add."""
+    product = a * b
+    a1, a2 = _halves(a)
+    b1, b2 = _halves(b)
+    return product, ((a1 * b1 - product) + a1 * b2 + a2 * b1) + a2 * b2
+
+
+def _normalized(hi: Any, lo: Any) -> Extended:
+    total = hi + lo
+    return Extended(total, lo - (total - hi))
+
+
+def rounded(a: Reals) -> Any:
+    """The nearest doubles."""
+    return a.hi if isinstance(a, Extended) else a
+
+
+def widened(a: Reals) -> Extended:
+    """The same numbers as an `Extended`."""
+    return a if isinstance(a, Extended) else Extended(a, np.zeros(np.shape(a)))
+
+
+def zeros(shape: tuple[int, ...], like: Reals) -> Reals:
+    """Zeros in the precision of `like`."""
+    return Extended(np.zeros(shape), np.zeros(shape)) if isinstance(like, Extended) else np.zeros(shape)
+
+
+def scaled(a: Reals, power_of_two: Any) -> Reals:
+    """A product that needs no rounding, and so none of the work of `multiply`."""
+    if isinstance(a, Extended):
+        return Extended(a.hi * power_of_two, a.lo * power_of_two)
+    return a * power_of_two
+
+
+def add(a: Reals, b: Reals) -> Extended:
+    total, error = two_sum(rounded(a), rounded(b))
+    tails = [x.lo for x in (a, b) if isinstance(x, Extended)]
+    return _normalized(total, sum(tails, error)) if tails else Extended(total, error)
+
+
+def subtract(a: Reals, b: Reals) -> Extended:
+    return add(a, -b)
+
+
+def multiply(a: Reals, b: Reals) -> Extended:
+    product, error = _two_product(rounded(a), rounded(b))
+    tails = [x.lo * rounded(other) for x, other in ((a, b), (b, a)) if isinstance(x, Extended)]
+    return _normalized(product, sum(tails, error)) if tails else Extended(product, error)
+
+
+def divide(a: Reals, b: Reals) -> Extended:
+    quotient = rounded(a) / rounded(b)
+    return _normalized(quotient, subtract(a, multiply(quotient, b)).hi / rounded(b))
+
+
+def square_root(a: Reals) -> Extended:
+    """The root of positive numbers."""
+    root = np.sqrt(rounded(a))
+    return _normalized(root, subtract(a, multiply(root, root)).hi / (2 * root))
+
+
+def _sliced(a: Reals, depth: int) -> tuple[list[Floats], list[Floats]]:
+    """Cut each row into slices so short that BLAS multiplies them exactly (Ozaki's splitting).
+
+    Returns the slices and, for each, what is left of the row after it.
+    """
+    rest = rounded(a)
+    tail = a.lo if isinstance(a, Extended) else None
+    bits = (53 - (rest.shape[1] - 1).bit_length()) // 2
+    exponent = np.frexp(np.abs(rest).max(axis=1, keepdims=True, initial=0.0))[1]
+    lever = np.ldexp(1.5 * 2.0 ** (52 - bits), exponent)
+    slices: list[Floats] = []
+    rests = [rest]
+    for _ in range(depth):
+        piece = rests[-1] + lever
+        piece -= lever
+        rest = rest - piece
+        slices.append(piece)
+        rests.append(rest if tail is None else rest + tail)
+        lever = lever * 2.0**-bits
+    return slices, rests[1:]
+
+
+def _product_of_rows(a: Reals, b: Reals, depth: int) -> Extended:
+    a_slices, a_rests = _sliced(a, depth)
+    b_slices, b_rests = (a_slices, a_rests) if b is a else _sliced(b, depth)
+    total = a_rests[-1] @ rounded(b).T
+    for i in range(depth):
+        total += a_slices[i] @ b_rests[depth - 1 - i].T
+    for level in reversed(range(depth)):
+        for i in range(level + 1):
+            total = add(a_slices[i] @ b_slices[level - i].T, total)
+    return widened(total)
+
+
+def gram(rows: Reals, depth: int = _FULL_DEPTH) -> Extended:
+    """``rows @ rows.T``. Each unit of `depth` adds about 20 bits to a double's 53."""
+    return _product_of_rows(rows, rows, depth)
+
+
+def matmul(a: Reals, b: Reals) -> Extended:
+    """``a @ b`` to about 106 bits of the largest term of each sum. Either may be a vector."""
+    if rounded(a).ndim == 1:
+        return matmul(a[None], b)[0]
+    if rounded(b).ndim == 1:
+        return matmul(a, b[:, None])[:, 0]
+    # Slices follow a row's largest entry, so even out the units along the inner dimension.
+    size = np.abs(rounded(b)).max(axis=1, initial=0.0)
+    balance = np.ldexp(1.0, np.frexp(size)[1].clip(-1000, 1000))
+    return _product_of_rows(scaled(a, balance * (size != 0)), scaled(b.T, 1 / balance), _FULL_DEPTH)
+
+
+class Extended:
+    """An array of double-doubles, ``hi + lo``, in which `hi` is the nearest double."""
+
+    __slots__ = ("hi", "lo")
+    __array_ufunc__ = None
+
+    def __init__(self, hi: Any, lo: Any) -> None:
+        self.hi = hi
+        self.lo = lo
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return np.shape(self.hi)
+
+    @property
+    def T(self) -> Extended:
+        return Extended(self.hi.T, self.lo.T)
+
+    def copy(self) -> Extended:
+        return Extended(self.hi.copy(), self.lo.copy())
+
+    def __getitem__(self, index: Any) -> Extended:
+        return Extended(self.hi[index], self.lo[index])
+
+    def __setitem__(self, index: Any, value: Reals) -> None:
+        self.hi[index] = rounded(value)
+        self.lo[index] = value.lo if isinstance(value, Extended) else 0.0
+
+    def __neg__(self) -> Extended:
+        return Extended(-self.hi, -self.lo)
+
+    def __add__(self, other: Reals) -> Extended:
+        return add(self, other)
+
+    def __sub__(self, other: Reals) -> Extended:
+        return subtract(self, other)
+
+    def __rsub__(self, other: Reals) -> Extended:
+        return subtract(other, self)
+
+    def __mul__(self, other: Reals) -> Extended:
+        return multiply(self, other)
+
+    def __truediv__(self, other: Reals) -> Extended:
+        return divide(self, other)
+
+    def __rtruediv__(self, other: Reals) -> Extended:
+        return divide(other, self)
+
+    def __matmul__(self, other: Reals) -> Extended:
+        return matmul(self, other)
+
+    def __rmatmul__(self, other: Reals) -> Extended:
+        return matmul(other, self)
+
+    __radd__ = __add__
+    __rmul__ = __mul__

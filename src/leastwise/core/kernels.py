@@ -1,0 +1,210 @@
+"""Compiled cross-products of tall blocks. Rows are copied a tile at a time into the first-level cache.
+
+Sums are ``sums[i, j] = (hi, lo)``. Each product goes to one side of the diagonal only.
+"""
+
+import numpy as np
+
+from leastwise.core.arrays import Floats, Ints
+from leastwise.core.compiled import (
+    add_in_any_order,
+    add_product,
+    doubles_at,
+    fma,
+    inner,
+    kernel,
+    pair_product,
+    pair_sum,
+    two_sum,
+)
+
+TILE = 512
+# Rows a whole number of pages apart would compete for the same cache sets.
+TILE_STRIDE = TILE + 8
+
+
+@inner
+def _add_to(sums: Floats, i: int, j: int, hi: float, lo: float) -> None:
+    sums[i, j, 0], sums[i, j, 1] = pair_sum(sums[i, j, 0], sums[i, j, 1], hi, lo)
+
+
+@inner
+def _load(tile: Floats, row: int, place: Ints, start: int, count: int, shift: float, scale: float) -> None:
+    """Copy part of the column at `place`, which is its address and its stride in doubles."""
+    stride = place[1]
+    column = doubles_at(place[0] + 8 * stride * start)
+    if stride == 1:
+        for i in range(count):
+            tile[row, i] = (column[i] - shift) * scale
+    else:
+        for i in range(count):
+            tile[row, i] = (column[i * stride] - shift) * scale
+
+
+@inner
+def _add_dense(sums: Floats, tile: Floats, dense: int, count: int, nine: Floats) -> None:
+    """Three rows by three, so that nine sums stay in registers."""
+    for a in range(0, dense, 3):
+        for b in range(0, a + 1, 3):
+            s00 = s01 = s02 = s10 = s11 = s12 = s20 = s21 = s22 = 0.0
+            # Unsigned indices spare the test for negative ones, which would stop vectorization.
+            a0, a1, a2 = np.uint64(a), np.uint64(a + 1), np.uint64(a + 2)
+            b0, b1, b2 = np.uint64(b), np.uint64(b + 1), np.uint64(b + 2)
+            for i in range(count):
+                x0, x1, x2 = tile[a0, i], tile[a1, i], tile[a2, i]
+                y0, y1, y2 = tile[b0, i], tile[b1, i], tile[b2, i]
+                s00, s01, s02 = add_product(s00, x0, y0), add_product(s01, x0, y1), add_product(s02, x0, y2)
+                s10, s11, s12 = add_product(s10, x1, y0), add_product(s11, x1, y1), add_product(s12, x1, y2)
+                s20, s21, s22 = add_product(s20, x2, y0), add_product(s21, x2, y1), add_product(s22, x2, y2)
+            nine[0, 0], nine[0, 1], nine[0, 2] = s00, s01, s02
+            nine[1, 0], nine[1, 1], nine[1, 2] = s10, s11, s12
+            nine[2, 0], nine[2, 1], nine[2, 2] = s20, s21, s22
+            for j in range(a, min(a + 3, dense)):
+                for k in range(b, min(b + 3, j + 1)):
+                    sums[j, k, 0], error = two_sum(sums[j, k, 0], nine[j - a, k - b])
+                    sums[j, k, 1] += error
+
+
+@inner
+def _add_dense_exactly(
+    sums: Floats, tile: Floats, tails: Floats, dense: int, count: int, norms: Floats
+) -> None:
+    """Cut each product on two grids so coarse that the pieces add without error, in any order."""
+    for a in range(dense):
+        squares = 0.0
+        for i in range(count):
+            squares = add_product(squares, tile[a, i], tile[a, i])
+        norms[a] = np.sqrt(squares)
+        for b in range(a + 1):
+            coarse = 4.0 * norms[a] * norms[b]
+            fine = coarse * 2.0**-41
+            first = second = third = 0.0
+            for i in range(count):
+                product, error = pair_product(tile[a, i], tails[a, i], tile[b, i], tails[b, i])
+                top = (product + coarse) - coarse
+                rest = product - top
+                middle = (rest + fine) - fine
+                first = add_in_any_order(first, top)
+                second = add_in_any_order(second, middle)
+                third = add_in_any_order(third, (rest - middle) + error)
+            hi, lo = two_sum(first, second)
+            _add_to(sums, a, b, hi, lo + third)
+
+
+@inner
+def _add_cells(
+    sums: Floats, tile: Floats, tails: Floats, dense: int, count: int, slots: Ints, cells: Ints, start: int,
+    weighted: bool,
+) -> None:  # fmt: skip
+    """Add each row into the cells that it touches. A slot is (value, group, first basis column)."""
+    for s in range(len(slots)):
+        value, group, first = slots[s, 0], slots[s, 1], slots[s, 2]
+        is_one = value == 0 and not weighted
+        for i in range(count):
+            column = np.uint64(first + cells[group, start + i])
+            if is_one:
+                sums[column, 0, 0] += 1.0
+                for j in range(1, dense):
+                    _add_to(sums, column, np.uint64(j), tile[j, i], tails[j, i])  # type: ignore[arg-type]
+            else:
+                for j in range(dense):
+                    hi, lo = pair_product(tile[value, i], tails[value, i], tile[j, i], tails[j, i])
+                    _add_to(sums, column, np.uint64(j), hi, lo)  # type: ignore[arg-type]
+        for t in range(s + 1):
+            other, other_group, other_first = slots[t, 0], slots[t, 1], slots[t, 2]
+            for i in range(count):
+                column = np.uint64(first + cells[group, start + i])
+                crossed = np.uint64(other_first + cells[other_group, start + i])
+                if is_one and other == 0:
+                    sums[column, crossed, 0] += 1.0
+                else:
+                    hi, lo = pair_product(tile[value, i], tails[value, i], tile[other, i], tails[other, i])
+                    _add_to(sums, column, crossed, hi, lo)  # type: ignore[arg-type]
+
+
+@kernel
+def fold_cells(sums: Floats, recent: Floats, dense: int) -> None:
+    """Move the recent sums of cells into the totals. Short runs keep rounding errors from piling up."""
+    for i in range(dense, len(sums)):
+        for j in range(i + 1):
+            if recent[i, j, 0] != 0.0:
+                _add_to(sums, i, j, recent[i, j, 0], recent[i, j, 1])
+                recent[i, j, 0] = recent[i, j, 1] = 0.0
+
+
+@kernel
+def add_plain(
+    sums: Floats, rows: int, places: Ints, shift: Floats, scale: Floats, tilt: Floats, first_response: int,
+    weights: Floats, root_weight_scale: float, tile: Floats, nine: Floats,
+) -> None:  # fmt: skip
+    """Add the dense cross-products in doubles. `tile` is scratch space, with two spare rows of zeros."""
+    dense = len(places)
+    for i in range(TILE):
+        tile[0, i] = 1.0
+    for start in range(0, rows, TILE):
+        count = min(TILE, rows - start)
+        for j in range(1, dense):
+            _load(tile, j, places[j], start, count, shift[j], scale[j])
+        if len(weights):
+            for i in range(count):
+                tile[0, i] = np.sqrt(weights[np.uint64(start + i)]) * root_weight_scale
+            for j in range(1, dense):
+                for i in range(count):
+                    tile[j, i] *= tile[0, i]
+        for r in range(tilt.shape[1]):
+            response = tile[first_response + r]
+            for j in range(first_response):
+                slope, predictor = -tilt[j, r], tile[j]
+                for i in range(count):
+                    response[i] = fma(slope, predictor[i], response[i])
+        _add_dense(sums, tile, dense, count, nine)
+
+
+@kernel
+def add_extended(
+    sums: Floats, recent: Floats, first_row: int, stop: int, places: Ints, tail_places: Ints, shift: Floats,
+    scale: Floats, tilt: Floats, first_response: int, dense: int, weights: Floats, root_weight_scale: float,
+    slots: Ints, cells: Ints, with_dense: bool, tile: Floats, tails: Floats, norms: Floats,
+) -> None:  # fmt: skip
+    """Add cross-products in double-doubles: those of cells to `recent`, and the dense ones to `sums`."""
+    values = len(places)
+    for start in range(first_row, stop, TILE):
+        count = min(TILE, stop - start)
+        for i in range(count):
+            tile[0, i], tails[0, i] = 1.0, 0.0
+        for j in range(1, values):
+            _load(tile, j, places[j], start, count, 0.0, scale[j])
+            his, los, minus_shift = tile[j], tails[j], -shift[j] * scale[j]
+            if tail_places[j, 0]:
+                _load(tails, j, tail_places[j], start, count, 0.0, scale[j])
+                for i in range(count):
+                    his[i], los[i] = pair_sum(his[i], los[i], minus_shift, 0.0)
+            else:
+                for i in range(count):
+                    his[i], los[i] = two_sum(his[i], minus_shift)
+        for r in range(tilt.shape[1]):
+            his, los = tile[first_response + r], tails[first_response + r]
+            for j in range(first_response):
+                slope, predictor, predictor_tail = -tilt[j, r], tile[j], tails[j]
+                for i in range(count):
+                    hi, lo = pair_product(predictor[i], predictor_tail[i], slope, 0.0)
+                    his[i], los[i] = pair_sum(his[i], los[i], hi, lo)
+            for s in range(len(slots) if len(tilt) > dense else 0):
+                value, group, first = slots[s, 0], slots[s, 1], slots[s, 2]
+                for i in range(count):
+                    slope = -tilt[first + cells[group, start + i], r]
+                    hi, lo = pair_product(tile[value, i], tails[value, i], slope, 0.0)
+                    his[i], los[i] = pair_sum(his[i], los[i], hi, lo)
+        if len(weights):
+            roots, root_tails = tile[0], tails[0]
+            for i in range(count):
+                weight = weights[np.uint64(start + i)] * root_weight_scale * root_weight_scale
+                root = np.sqrt(weight)
+                roots[i], root_tails[i] = root, fma(-root, root, weight) / (2.0 * root + 1e-300)
+            for j in range(1, values):
+                his, los = tile[j], tails[j]
+                for i in range(count):
+                    his[i], los[i] = pair_product(his[i], los[i], roots[i], root_tails[i])
+        if with_dense:
+            _add_dense_exactly(sums, tile, tails, dense, count, norms)
+        _add_cells(recent, tile, tails, dense, count, slots, cells, start, len(weights) > 0)

@@ -1,0 +1,81 @@
+"""Choose an origin from a sample of rows, or from an earlier pass."""
+
+import numpy as np
+
+from leastwise.core.arrays import Floats
+from leastwise.core.block import Block, Origin, safe_scale
+from leastwise.core.crossproducts import CrossProducts
+from leastwise.core.extended import rounded
+
+_ORDINARY = 2.0**99
+
+
+def magnitudes(block: Block) -> Floats:
+    """The largest root weight, then the largest size of each value."""
+    weight = 1.0 if block.weights is None else np.sqrt(block.weights.max(initial=0.0))
+    return np.array([weight, *(np.abs(rounded(value)).max(initial=0.0) for value in block.values)])
+
+
+def guess_origin(sample: Block, *, centre: bool, tilt: bool, largest: Floats | None = None) -> Origin:
+    """An origin that suits the sample. A poor guess costs another pass, never digits.
+
+    Without `centre` nothing is shifted, since only an intercept can absorb a shift. `largest` holds the
+    `magnitudes` of all rows, where the sample is known to miss them.
+    """
+    layout, weights = sample.layout, sample.weights
+    values = np.empty((len(sample.values) + 1, sample.rows))
+    values[0] = 1.0 if weights is None else np.sqrt(weights)
+    for row, value in enumerate(sample.values, 1):
+        values[row] = rounded(value)
+    if largest is None:
+        largest = np.abs(values).max(axis=1, initial=0.0)
+    ordinary = all(size == 0 or 1 / _ORDINARY < size < _ORDINARY for size in largest.tolist())
+    scale = np.ones(len(values)) if ordinary else safe_scale(largest)
+    root_weight_scale, scale[0] = float(scale[0]), 1.0
+    shift = np.zeros(len(values))
+    if not sample.rows:
+        return Origin(shift, scale, root_weight_scale)
+    roots = values[0] if weights is None else values[0] / values[0].max()
+    if centre:
+        share = roots * roots
+        shift[1 : layout.dense] = values[1 : layout.dense] @ (share / share.sum())
+    origin = Origin(shift, scale, root_weight_scale)
+    if tilt and sample.rows > 2 * layout.dense:
+        origin = origin.tilted(_pilot_fit(sample, sample.tile(origin)[: layout.dense] * roots))
+    return origin
+
+
+def _pilot_fit(sample: Block, tile: Floats) -> Floats:
+    """Rough slopes. What is then summed is nearly the residual, so a high R² costs no digits."""
+    layout = sample.layout
+    slopes = slice(1, 1 + layout.predictors)
+    sums = tile @ tile.T
+    norms = np.sqrt(sums.diagonal()[slopes])
+    norms[norms == 0] = 1.0
+    ridged = sums[slopes, slopes] / norms / norms[:, None] + 1e-9 * np.eye(len(norms))
+    tilt = np.zeros((layout.size, layout.responses))
+    tilt[slopes] = np.linalg.solve(ridged, sums[slopes, layout.response_columns] / norms[:, None])
+    tilt[slopes] /= norms[:, None]
+    return tilt
+
+
+def is_in_range(statistic: CrossProducts) -> bool:
+    """Whether the origin's scales kept every square clear of overflow and underflow."""
+    squares = statistic.sums.hi.diagonal().tolist()
+    if not all(square < 1e200 for square in squares):
+        return False
+    if min(squares) > 1e-200:
+        return True
+    by_value = np.bincount(statistic.layout.value_of_column, statistic.uncentred_squares())
+    return bool(by_value.min() > 1e-200)
+
+
+def recentred(statistic: CrossProducts) -> Origin:
+    """The statistic's origin moved to the weighted means, with no tilt."""
+    layout, origin, totals = statistic.layout, statistic.origin, statistic.sums.hi[0].copy()
+    if origin.tilt is not None:
+        totals[layout.response_columns] += totals @ origin.tilt
+    shift = origin.shift.copy()
+    dense = slice(1, layout.dense)
+    shift[dense] += totals[dense] / totals[0] / origin.scale[dense]
+    return Origin(shift, origin.scale, origin.root_weight_scale)

@@ -1,0 +1,229 @@
+"""The least-squares solution for one response, in the user's units.
+
+Everything downstream works in *orthonormal coordinates*. With X the design and w the weights, Q = X @ `root`
+has Qᵀ diag(w) Q = I. In them every problem is perfectly conditioned, so doubles are enough.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from leastwise.core.arrays import ROUNDING, Floats, Ints
+from leastwise.core.extended import Reals, add, matmul, multiply, rounded, scaled, subtract, widened
+from leastwise.core.factorization import Factorization
+
+_ESTIMABLE = 1e-9
+
+
+@dataclass(frozen=True)
+class Solution:
+    """Fields that start with ``working`` are in the statistic's shifted and scaled units."""
+
+    factorization: Factorization
+    column: int
+    """The response's place in the basis."""
+    n: float
+    working_slopes: Reals
+    working_coef: Floats
+    working_effects: Reals
+    working_rss: float
+    working_floor: float
+    """The residual norm that rounding of the inputs would explain."""
+    working_constant: Reals | None
+    """Without an intercept, the constant's orthonormal coordinates if the columns span it."""
+    statistic_error: float
+    error: float
+    """A bound on the relative error of coefficients, standard errors and RSS."""
+
+    @property
+    def kept(self) -> Ints:
+        """The design columns that are not aliased."""
+        return self.factorization.kept
+
+    @property
+    def rank(self) -> int:
+        return len(self.kept)
+
+    @property
+    def digits(self) -> int:
+        return min(15, math.floor(-math.log10(self.error))) if self.error < 1 else 0
+
+    @property
+    def is_perfect(self) -> bool:
+        return self.working_rss == 0
+
+    @property
+    def spans_constant(self) -> bool:
+        return self.factorization.coding.has_intercept or self.working_constant is not None
+
+    @cached_property
+    def _units(self) -> tuple[Floats, float, float]:
+        """The scales of the design's columns, of the response and of the root weights."""
+        statistic = self.factorization.statistic
+        scale = statistic.origin.scale
+        by_column = scale[statistic.layout.value_of_column[self.factorization.design.positions]]
+        return by_column, float(scale[self.column]), statistic.origin.root_weight_scale
+
+    def _by_design_column(
+        self, values: Floats, response_power: int, weight_power: int, fill: float
+    ) -> Floats:
+        """Working quantities for the kept columns, as quantities in the user's units for all columns."""
+        origin, width = self.factorization.statistic.origin, len(self.factorization.design.positions)
+        if len(values) < width:
+            filled = np.full((width, *values.shape[1:]), fill)
+            filled[self.kept] = values
+            values = filled
+        if origin.is_scaled or origin.root_weight_scale != 1:
+            columns, response, weight = self._units
+            exponent = np.frexp(columns)[1] - 1
+            exponent += round(weight_power * math.log2(weight) - response_power * math.log2(response))
+            with np.errstate(over="ignore"):
+                values = np.ldexp(values.T, exponent).T
+        return values
+
+    @cached_property
+    def coef(self) -> Floats:
+        """NaN where aliased."""
+        return self._by_design_column(self.working_coef, 1, 0, math.nan)
+
+    @cached_property
+    def spreads(self) -> Floats:
+        """The standard errors for σ = 1, and NaN where aliased."""
+        return self._by_design_column(self.factorization.spreads, 0, 1, math.nan)
+
+    @cached_property
+    def root(self) -> Floats:
+        """Design × rank, with ``root @ root.T`` the inverse cross-products. Aliased columns' rows are zero."""
+        return self._by_design_column(self.factorization.root, 0, 1, 0.0)
+
+    def _in_response_units(self, length: Reals) -> Reals:
+        origin = self.factorization.statistic.origin
+        return length / float(origin.scale[self.column]) / origin.root_weight_scale
+
+    @property
+    def residual_norm(self) -> float:
+        """The square root of the RSS, which stays in range when the RSS does not."""
+        return float(self._in_response_units(math.sqrt(self.working_rss)))
+
+    @cached_property
+    def effects(self) -> Floats:
+        """The response's orthonormal coordinates. Their squares are the sequential sums of squares."""
+        effects: Floats = rounded(self.working_effects).copy()
+        if self.factorization.coding.has_intercept:
+            statistic = self.factorization.statistic
+            effects[0] += statistic.offsets[self.column] * math.sqrt(statistic.sums.hi[0, 0])
+        return self._in_response_units(effects)  # type: ignore[no-any-return]
+
+    @cached_property
+    def centred_effects(self) -> Floats:
+        """The effects without their part along the constant, where the columns span it."""
+        effects, constant = self.working_effects, self.working_constant
+        if constant is not None:
+            effects = effects - constant * (matmul(constant, effects) / matmul(constant, constant))
+        centred: Floats = rounded(effects).copy()
+        if self.factorization.coding.has_intercept:
+            centred[0] = 0.0
+        if self.is_perfect and centred @ centred <= self.working_floor**2:
+            centred[:] = 0.0
+        return self._in_response_units(centred)  # type: ignore[no-any-return]
+
+    def beyond_constant(self) -> Floats:
+        """Orthonormal directions (rank × k) that span what the columns add to the constant."""
+        if self.working_constant is None:
+            return np.eye(self.rank)[:, int(self.spans_constant) :]
+        return np.linalg.qr(rounded(self.working_constant)[:, None], mode="complete")[0][:, 1:]  # type: ignore[no-any-return]
+
+    @property
+    def explained_norm(self) -> float:
+        """The square root of the model sum of squares."""
+        return math.hypot(*self.centred_effects.tolist())
+
+    def dependency(self, column: int) -> Floats:
+        """An aliased column as multiples of the design's columns, with those that are only rounding set to 0."""
+        factorization = self.factorization
+        position = factorization.design.positions[column]
+        multiples = factorization.unshifted(factorization.dependencies[column]).copy()
+        if factorization.coding.has_intercept:
+            multiples[0] += factorization.statistic.offsets[position]
+        # A multiple counts if it stands clear of what rounding of the inputs could do to it.
+        doubt = 64 * ROUNDING * (np.abs(multiples) @ factorization.norms) * factorization.spreads
+        multiples[np.abs(multiples) <= doubt] = 0.0
+        return self._by_design_column(multiples, 0, 0, 0.0) / float(self._units[0][column])
+
+    def moved(self, step: Floats) -> Solution:
+        """The coefficients ``coef + root @ step`` as a solution, with the RSS that they leave.
+
+        Restricted fits and other likelihoods find their maximum as a step from least squares.
+        """
+        factorization = self.factorization
+        _, response, weight = self._units
+        working = step * response * weight
+        slopes = add(self.working_slopes, matmul(factorization.whitener, working))
+        coef = factorization.unshifted(slopes)
+        if factorization.coding.has_intercept:
+            coef[0] += factorization.statistic.offsets[self.column]
+        return replace(
+            self, working_slopes=slopes, working_coef=coef.hi, working_effects=add(self.working_effects, working),
+            working_rss=self.working_rss + float(working @ working),
+        )  # fmt: skip
+
+    def combine(self, matrix: Floats) -> tuple[Floats, Floats]:
+        """``matrix @ coef`` and ``matrix @ root`` with no cancellation, aliased coefficients counting as 0."""
+        factorization = self.factorization
+        columns, response, weight = self._units
+        working = widened((matrix * columns)[:, self.kept])
+        base: Reals = 0.0
+        if factorization.coding.has_intercept:
+            working = subtract(working, multiply(matrix[:, :1], factorization.offsets))
+            base = multiply(matrix[:, 0], factorization.statistic.origin.shift[self.column])
+        estimates = scaled(matmul(working, self.working_slopes), 1 / response) + base
+        return estimates.hi, matmul(working, factorization.whitener).hi * weight
+
+    def is_estimable(self, matrix: Floats) -> np.ndarray[tuple[int, ...], np.dtype[np.bool_]]:
+        """Whether each row's combination of coefficients is the same whichever aliased columns are dropped."""
+        estimable = np.ones(len(matrix), dtype=bool)
+        for column in self.factorization.dependencies:
+            multiples = self.dependency(column)
+            size = np.abs(matrix) @ np.abs(multiples) + np.abs(matrix[:, column])
+            estimable &= np.abs(matrix @ multiples - matrix[:, column]) <= _ESTIMABLE * size
+        return estimable
+
+    @cached_property
+    def basis_to_orthonormal(self) -> Reals:
+        """Rank × basis, for `Block.times`: gives Qᵀ."""
+        factorization = self.factorization
+        return scaled(factorization.coding.scatter(factorization.whitener).T, self._units[2])
+
+    @cached_property
+    def basis_to_fitted(self) -> Reals:
+        """1 × basis, for `Block.times`: gives the fitted values less `response_shift`."""
+        return scaled(self.factorization.coding.scatter(self.working_slopes)[None], 1 / self._units[1])
+
+    @property
+    def response_shift(self) -> float:
+        return float(self.factorization.statistic.origin.shift[self.column])
+
+    @cached_property
+    def basis_to_residual(self) -> Reals:
+        """1 × basis, for `Block.times`: gives the residuals."""
+        combination = -self.basis_to_fitted
+        combination[0, self.column] = 1 / self._units[1]
+        return combination
+
+    @cached_property
+    def row_error(self) -> float:
+        """The relative error that plain doubles leave in a row's residual and orthonormal coordinates."""
+        factorization = self.factorization
+        statistic = factorization.statistic
+        computed = np.array(statistic.layout.computed)[statistic.layout.value_of_column]
+        squares = np.where(computed, factorization.squares, statistic.sums.hi.diagonal())
+        weight = self._units[2]
+        growth = float((rounded(self.basis_to_orthonormal / weight) ** 2 @ squares).max(initial=0.0))
+        if not self.is_perfect:
+            residual = rounded(self.basis_to_residual)[0] * self._units[1]
+            growth = max(growth, float(residual**2 @ squares) / self.working_rss)
+        return 2 * ROUNDING * math.sqrt(growth)

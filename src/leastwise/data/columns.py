@@ -1,0 +1,282 @@
+"""One column of NumPy, pandas, Polars, Arrow or plain Python, read where it lies."""
+
+from __future__ import annotations
+
+import datetime as dt
+import numbers
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from decimal import Decimal
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leastwise.core.arrays import Ints
+from leastwise.data.factor import MISSING, Factor, Levels, factor_of_codes, factor_of_numbers
+from leastwise.notes import LeastwiseError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+Kind: TypeAlias = Literal["number", "boolean", "date", "datetime", "text", "category"]
+Numbers: TypeAlias = NDArray[Any]
+"""Any real dtype, with NaN for missing."""
+Selection: TypeAlias = slice | Ints
+
+LABEL_KINDS = ("text", "category")
+
+
+class Column(ABC):
+    kind: Kind
+    rows: int
+    matrix: Numbers | None = None
+    """The row-major matrix that this column is a view of."""
+
+    @abstractmethod
+    def _native(self, rows: Selection) -> NDArray[Any]: ...
+
+    def read(self, rows: Selection) -> Numbers | Factor:
+        """Text as a factor. Dates count in days, and date-times and durations in seconds."""
+        if self.kind in LABEL_KINDS:
+            return self.factor[rows]
+        values = self._native(rows)
+        return _as_number(values, self.kind) if values.dtype.kind in "mM" else values
+
+    @cached_property
+    def factor(self) -> Factor:
+        """The whole column as a factor, whatever its kind."""
+        values = self._native(slice(0, self.rows))
+        if values.dtype.kind == "M":
+            distinct, codes = np.unique(values, return_inverse=True)
+            codes[np.isnat(values)] = MISSING
+            unit: Any = "D" if self.kind == "date" else "auto"
+            return factor_of_codes(codes, np.datetime_as_string(distinct, unit=unit).tolist())
+        factor = factor_of_numbers(_as_number(values, self.kind) if values.dtype.kind == "m" else values)
+        if self.kind == "boolean":
+            return Factor(factor.codes, Levels(tuple(map(bool, factor.levels.values))))
+        return factor
+
+
+def _as_number(times: NDArray[Any], kind: Kind) -> Numbers:
+    elapsed = times - np.datetime64("1970-01-01") if times.dtype.kind == "M" else times
+    unit = np.timedelta64(1, "D" if kind == "date" else "s")
+    if np.datetime_data(elapsed.dtype)[0] != "ns":
+        return elapsed / unit
+    # Nanoseconds since 1970 do not fit in a double, so the whole seconds are taken out first.
+    whole = elapsed.astype("timedelta64[s]")
+    return whole / unit + (elapsed - whole) / unit
+
+
+class ArrayColumn(Column):
+    def __init__(self, values: NDArray[Any], kind: Kind = "number", matrix: Numbers | None = None) -> None:
+        self._values, self.kind, self.rows, self.matrix = values, kind, len(values), matrix
+
+    def _native(self, rows: Selection) -> NDArray[Any]:
+        return self._values[rows]
+
+
+class FactorColumn(Column):
+    def __init__(self, factor: Factor, kind: Kind) -> None:
+        self.factor, self.kind, self.rows = factor, kind, len(factor)
+
+    def _native(self, rows: Selection) -> NDArray[Any]:
+        return self.factor.codes[rows]
+
+
+class _PolarsColumn(Column):
+    """Nulls and chunks would make a whole-column array a copy, so only the rows asked for are converted."""
+
+    def __init__(self, series: pl.Series, kind: Kind) -> None:
+        self._series, self.kind, self.rows = series, kind, len(series)
+
+    def _native(self, rows: Selection) -> NDArray[Any]:
+        if isinstance(rows, slice):
+            return self._series.slice(rows.start, rows.stop - rows.start).to_numpy()
+        return self._series.gather(rows).to_numpy()
+
+    @cached_property
+    def factor(self) -> Factor:
+        series = self._series
+        if self.kind == "number" and series.dtype.is_integer() and series.null_count():
+            # Nulls would turn the integers into doubles, and merge identifiers beyond 2^53.
+            known = factor_of_numbers(series.drop_nulls().to_numpy())
+            codes = np.full(self.rows, MISSING, dtype=np.int32)
+            codes[series.is_not_null().to_numpy()] = known.codes
+            return Factor(codes, known.levels)
+        return super().factor
+
+
+def column_of(name: str, values: Any) -> Column:
+    """Wrap whatever holds one column."""
+    library = type(values).__module__.partition(".")[0]
+    if library == "polars":
+        return _of_polars(name, values)
+    if library == "pandas" and values.ndim == 1:
+        return _of_pandas(name, values)
+    if library == "pyarrow":
+        import polars as pl
+
+        return _of_polars(name, pl.Series(values))
+    if isinstance(values, np.ma.MaskedArray):
+        values = values.astype(float).filled(np.nan) if values.dtype.kind in "biuf" else values.tolist()
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        array = np.empty(())
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = values = array[:, 0]
+    if array.ndim != 1:
+        raise LeastwiseError(f"Column {name!r} must be a flat sequence with one value for each row.")
+    if array.dtype.kind in "OUST":
+        position: dict[Any, int] = {}
+        items = values.tolist() if isinstance(values, np.ndarray) else values
+        try:
+            codes = np.array([position.setdefault(item, len(position)) for item in items], dtype=np.int32)
+        except TypeError:
+            raise _unusable(name, "lists or other containers") from None
+        return _of_objects(name, codes, list(position))
+    return _of_array(name, array)
+
+
+def _of_array(name: str, array: NDArray[Any]) -> Column:
+    code = array.dtype.kind
+    if code == "M":
+        return ArrayColumn(array, "date" if np.datetime_data(array.dtype)[0] in "YMWD" else "datetime")
+    if code not in "fiubm":
+        raise _unusable(name, array.dtype)
+    return ArrayColumn(array, "boolean" if code == "b" else "number")
+
+
+def _of_pandas(name: str, series: Any) -> Column:
+    dtype = series.dtype
+    if dtype.kind == "M" and "date32" not in str(dtype):
+        import pandas as pd
+
+        times = pd.DatetimeIndex(series)
+        return ArrayColumn((times.tz_convert(None) if times.tz else times).to_numpy(), "datetime")
+    if isinstance(dtype, np.dtype) and dtype.kind != "O":
+        return _of_array(name, np.asarray(series.array if hasattr(series, "array") else series))
+    if dtype.name == "category":
+        categorical = getattr(series, "array", series)
+        labels = [c if isinstance(c, str | int | float) else str(c) for c in categorical.categories.tolist()]
+        return FactorColumn(factor_of_codes(categorical.codes.copy(), labels, declared=True), "category")
+    if dtype.kind in "iu" and not series.isna().any():
+        return ArrayColumn(series.to_numpy(dtype=getattr(dtype, "numpy_dtype", None)))
+    if dtype.kind in "fiub":
+        values = series.to_numpy(dtype=float, na_value=np.nan)
+        column = ArrayColumn(values, "boolean" if dtype.kind == "b" else "number")
+        if dtype.kind in "iu" and (np.abs(values) >= 2**53).any():
+            codes, distinct = series.factorize()
+            column.factor = factor_of_codes(codes, distinct.tolist())
+        return column
+    try:
+        codes, distinct = series.factorize()
+    except (TypeError, NotImplementedError):
+        raise _unusable(name, "lists or other containers") from None
+    return _of_objects(name, codes, distinct.tolist())
+
+
+def _of_polars(name: str, series: pl.Series) -> Column:
+    import polars as pl
+
+    dtype = series.dtype
+    base = type(dtype)
+    kind: Kind = "number"
+    if base is pl.Float64:
+        pass
+    elif base in (pl.String, pl.Categorical, pl.Enum):
+        return _of_polars_text(series)
+    elif base in (pl.Decimal, pl.Null, pl.Int128):
+        series = series.cast(pl.Float64)
+    elif base is pl.Boolean:
+        series, kind = series.cast(pl.UInt8), "boolean"
+    elif base in (pl.Date, pl.Datetime):
+        kind = "date" if base is pl.Date else "datetime"
+    elif base is pl.Time:
+        series = series.cast(pl.Duration("ns"))
+    elif not (dtype.is_numeric() or base is pl.Duration):
+        raise _unusable(name, dtype)
+    if kind != "date" and series.n_chunks() == 1 and not series.null_count():
+        return ArrayColumn(series.to_numpy(), kind)
+    return _PolarsColumn(series, kind)
+
+
+def _of_polars_text(series: pl.Series) -> Column:
+    import polars as pl
+
+    def codes_of(coded: pl.Series) -> Ints:
+        return coded.to_physical().cast(pl.Int32).fill_null(MISSING).to_numpy()
+
+    if isinstance(series.dtype, pl.Enum):
+        declared = series.dtype.categories.to_list()
+        return FactorColumn(factor_of_codes(codes_of(series), declared, declared=True), "category")
+    if series.dtype == pl.Categorical:
+        distinct = series.drop_nulls().unique()
+        labels = dict(zip(distinct.to_physical().to_list(), distinct.to_list(), strict=True))
+        coded = factor_of_numbers(codes_of(series))
+        if coded.levels.values[:1] == (MISSING,):
+            coded = Factor(coded.codes - 1, Levels(coded.levels.values[1:]))
+        return FactorColumn(
+            factor_of_codes(coded.codes, [labels[c] for c in coded.levels.values]), "category"
+        )
+    # A sample usually holds nearly every level, which spares one of the two passes of hashing.
+    found = series.gather_every(1 + len(series) // 4096).drop_nulls().unique()
+    as_enum = series.cast(pl.Enum(found), strict=False)
+    codes, names = codes_of(as_enum), found.to_list()
+    if as_enum.null_count() > series.null_count():
+        missed = (as_enum.is_null() & series.is_not_null()).arg_true()
+        rare = series.gather(missed)
+        more = rare.unique()
+        codes = codes.copy()
+        codes[missed.to_numpy()] = codes_of(rare.cast(pl.Enum(more))) + len(names)
+        names += more.to_list()
+    factor = Factor(codes, Levels(tuple(names))).recoded(Levels(tuple(sorted(names))))
+    return FactorColumn(factor, "text")
+
+
+def _of_objects(name: str, codes: Ints, distinct: Sequence[Any]) -> Column:
+    """A column of Python objects, given as codes into its distinct values."""
+    absent = [v is None or type(v).__name__ == "NAType" or bool(v != v) for v in distinct]
+    present = [value for value, gone in zip(distinct, absent, strict=True) if not gone]
+
+    def typed(dtype: Any, hole: Any, convert: Any = lambda value: value) -> NDArray[Any]:
+        cells = [hole if gone else convert(value) for value, gone in zip(distinct, absent, strict=True)]
+        return np.array([*cells, hole], dtype=dtype)[codes]
+
+    def every(*types: Any) -> bool:
+        return all(isinstance(value, types) for value in present)
+
+    if present and every(bool, np.bool_):
+        return ArrayColumn(typed(float, np.nan), "boolean")
+    if every(numbers.Real, Decimal):
+        column = ArrayColumn(typed(float, np.nan))
+        if not every(int) or all(abs(value) < 2**53 for value in present):
+            return column
+    elif every(dt.datetime):
+        return ArrayColumn(typed("datetime64[us]", None, _in_utc), "datetime")
+    elif every(dt.date):
+        return ArrayColumn(typed("datetime64[D]", None), "date")
+    elif every(dt.timedelta):
+        return ArrayColumn(typed("timedelta64[us]", None))
+    else:
+        column = None  # type: ignore[assignment]
+    if any(absent):
+        codes = np.where(np.array([*absent, True])[codes], MISSING, codes)
+    if column is not None:
+        column.factor = factor_of_codes(codes, distinct)
+        return column
+    if any(isinstance(value, complex | tuple) for value in present):
+        raise _unusable(name, "complex numbers or tuples")
+    return FactorColumn(factor_of_codes(codes, [str(value) for value in distinct]), "text")
+
+
+def _in_utc(moment: dt.datetime) -> dt.datetime:
+    return moment.astimezone(dt.UTC).replace(tzinfo=None) if moment.tzinfo else moment
+
+
+def _unusable(name: str, dtype: object) -> LeastwiseError:
+    return LeastwiseError(
+        f"Column {name!r} holds {dtype}, which cannot enter a model. Convert it to numbers, dates or text."
+    )

@@ -1,0 +1,104 @@
+"""Rows that are in memory, as named columns."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+import xxhash
+
+from leastwise.data.columns import Column, Numbers, column_of
+from leastwise.data.factor import Factor
+from leastwise.notes import LeastwiseError, counted, suggestion
+
+Columns: TypeAlias = dict[str, Numbers | Factor]
+
+
+class Table:
+    """A frame, or one batch of a stream. Columns are wrapped when first used, and never copied whole.
+
+    The user can still write to that memory, so `read` remembers a digest of what it has handed out.
+    """
+
+    def __init__(
+        self, names: Sequence[str], rows: int, fetch: Callable[[str], Any], *, file: str | None = None,
+        first_row: int = 0,
+    ) -> None:  # fmt: skip
+        self.names, self.rows, self.file = tuple(names), rows, file
+        self.first_row = first_row
+        """How many rows of the same file or frame come before these."""
+        self._fetch = fetch
+        self._columns: dict[str, Column] = {}
+        self._digests: dict[tuple[object, int, int], int] = {}
+
+    @cached_property
+    def _count_of_name(self) -> dict[str, int]:
+        counts = dict.fromkeys(self.names, 1)
+        return counts if len(counts) == len(self.names) else {n: self.names.count(n) for n in counts}
+
+    def spelling(self, name: str) -> str | None:
+        """The column that `name` means. Accents and signs such as µ have several encodings that look alike."""
+        if name in self._count_of_name:
+            return name
+        plain = unicodedata.normalize("NFKC", name)
+        alike = [other for other in self.names if unicodedata.normalize("NFKC", other) == plain]
+        return alike[0] if len(alike) == 1 else None
+
+    def column(self, name: str) -> Column:
+        if (column := self._columns.get(name)) is not None:
+            return column
+        found = self.spelling(name)
+        if found is None:
+            inside = f" in {self.file}" if self.file else ""
+            raise LeastwiseError(f"There is no column {name!r}{inside}. {suggestion(name, self.names)}")
+        if self._count_of_name[found] > 1:
+            raise LeastwiseError(f"Two columns are named {name!r}. Rename or remove one of them.")
+        values = self._fetch(found)
+        column = values if isinstance(values, Column) else column_of(name, values)
+        if column.rows != self.rows:
+            raise LeastwiseError(
+                f"{name!r} has {counted(column.rows, 'value')}, but the data has {counted(self.rows, 'row')}. "
+                "Give every column one value for each row."
+            )
+        return self._columns.setdefault(name, column)
+
+    def with_columns(self, extra: Mapping[str, Any]) -> Table:
+        """These rows with more columns, or with some replaced."""
+        names = [*(name for name in self.names if name not in extra), *extra]
+        table = Table(
+            names, self.rows, lambda name: extra[name] if name in extra else self.column(name), file=self.file,
+            first_row=self.first_row,
+        )  # fmt: skip
+        table._digests = {key: digest for key, digest in self._digests.items() if key[0] not in extra}
+        return table
+
+    def read(self, names: Iterable[str], start: int, stop: int) -> Columns:
+        """A span of rows. It is an error if an earlier read of the same span saw other values."""
+        rows = slice(start, stop)
+        columns: Columns = {}
+        checked = None
+        for name in names:
+            column = self.column(name)
+            columns[name] = values = column.read(rows)
+            if column.matrix is None:
+                if not isinstance(values, Factor):
+                    self._verify(name, rows, values)
+            elif column.matrix is not checked:
+                checked = column.matrix
+                self._verify("X", rows, checked[rows])
+        return columns
+
+    def _verify(self, name: str, rows: slice, values: Numbers) -> None:
+        digest = xxhash.xxh3_64_intdigest(np.ascontiguousarray(values))  # type: ignore[arg-type]
+        if self._digests.setdefault((name, rows.start, rows.stop), digest) != digest:
+            raise LeastwiseError(
+                f"The data changed after the model was fitted: {name!r} now holds other values. "
+                "Fit the model again, or fit a copy of data that you mean to change."
+            )
+
+    def where(self, row: int) -> str:
+        """A row as the user counts it: from 1, with no header."""
+        return f"data row {self.first_row + row + 1}" + (f" of {self.file}" if self.file else "")

@@ -1,0 +1,205 @@
+"""Cut a table into blocks, and keep the rows that can be fitted."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from leastwise.core.arrays import Floats, Ints, Mask
+from leastwise.data.columns import LABEL_KINDS, Kind
+from leastwise.data.factor import Factor
+from leastwise.data.levels import require_not_numbers
+from leastwise.data.table import Columns, Table
+from leastwise.notes import LeastwiseError
+
+_LONGEST_SPAN = 2**17
+_SHORTEST_SPAN = 2**13
+_DESCRIPTIONS = {"number": "numbers", "boolean": "true or false", "date": "dates", "datetime": "date-times"}
+
+
+@dataclass(slots=True)
+class Tally:
+    """What became of the rows."""
+
+    read: int = 0
+    used: int = 0
+    n: float = 0
+    """Observations: the rows used, each as often as its count says."""
+    zero_weight: int = 0
+    log_weights: float = 0.0
+    missing: dict[str, int] = field(default_factory=dict)
+    """Rows lost to each column. A row may be lost to several."""
+
+    def __add__(self, other: Tally) -> Tally:
+        lost = {n: self.missing.get(n, 0) + other.missing.get(n, 0) for n in self.missing | other.missing}
+        return Tally(
+            self.read + other.read, self.used + other.used, self.n + other.n, self.zero_weight + other.zero_weight,
+            self.log_weights + other.log_weights, lost,
+        )  # fmt: skip
+
+
+@dataclass(slots=True)
+class Complete:
+    """The rows of a block that have every column, and a weight above zero."""
+
+    table: Table
+    extent: range
+    """The table's rows that the block covers."""
+    kept: Ints | None
+    """Which of those are here, or None for all."""
+    columns: Columns
+    weights: Floats | None
+    counts: Floats | None
+
+    @property
+    def rows(self) -> int:
+        return len(self.extent if self.kept is None else self.kept)
+
+    def take(self, whole_column: Any) -> Any:
+        """These rows of something that has a value for every row of the table."""
+        part = whole_column[self.extent.start : self.extent.stop : self.extent.step]
+        return part if self.kept is None else part[self.kept]
+
+    def where(self, row: int) -> str:
+        return self.table.where(self.extent[row if self.kept is None else self.kept[row]])
+
+
+def spans_of(rows: int) -> list[range]:
+    """The units of work. They depend on the row count alone, so results do not depend on the machine."""
+    count = max(
+        2 * math.ceil(rows / _LONGEST_SPAN / 2) * (rows > _LONGEST_SPAN),
+        min(8, rows // _SHORTEST_SPAN // 2 * 2),
+    )
+    if count < 2:
+        return [range(rows)]
+    return [range(rows * i // count, rows * (i + 1) // count) for i in range(count)]
+
+
+class Screen:
+    """Reads the named columns of one table. `kinds` are those that the formula was planned for."""
+
+    def __init__(
+        self, table: Table, names: Sequence[str], kinds: Mapping[str, Kind], weights: str | None = None,
+        counts: str | None = None,
+    ) -> None:  # fmt: skip
+        self.table, self.names, self.weights, self.counts = table, names, weights, counts
+        self._as_labels = [n for n in names if table.column(n).kind != kinds[n] and self._admit(n, kinds[n])]
+
+    def _admit(self, name: str, planned: Kind) -> bool:
+        """Refuse a column of another kind than was planned, unless it can serve. True if it serves as labels."""
+        column = self.table.column(name)
+        if planned in LABEL_KINDS:
+            return column.kind not in LABEL_KINDS
+        if column.kind in LABEL_KINDS:
+            require_not_numbers(self.table, name)
+        elif {column.kind, planned} == {"number", "boolean"} or np.isnan(
+            column.read(slice(0, column.rows))
+        ).all():  # type: ignore[call-overload]
+            return False
+        inside = f" in {self.table.file}" if self.table.file else ""
+        raise LeastwiseError(
+            f"Column {name!r}{inside} holds {_DESCRIPTIONS.get(column.kind, 'text')}, where the model has "
+            f"{_DESCRIPTIONS[planned]}. Convert it."
+        )
+
+    def blocks(
+        self, span: range, size: int, tally: Tally | None = None, trusted: Collection[str] = ()
+    ) -> Iterator[Complete]:
+        """A span in blocks of at most `size` rows. Columns in `trusted` are not searched for gaps."""
+        columns = self.table.read(self.names, span.start, span.stop)
+        for name in self._as_labels:
+            columns[name] = self.table.column(name).factor[span.start : span.stop]
+        if len(span) <= size:
+            yield self._complete(columns, span, tally, trusted)
+            return
+        size = math.ceil(len(span) / math.ceil(len(span) / size))
+        for start in range(0, len(span), size):
+            rows = slice(start, start + size)
+            yield self._complete({n: c[rows] for n, c in columns.items()}, span[rows], tally, trusted)
+
+    def sample(self, size: int) -> Complete:
+        """About `size` evenly spaced rows."""
+        step = max(1, self.table.rows // size)
+        extent = range(step // 2, self.table.rows, step)
+        rows = np.arange(extent.start, extent.stop, step)
+        columns = {name: self.table.column(name).read(rows) for name in self.names}
+        columns |= {name: self.table.column(name).factor[rows] for name in self._as_labels}
+        return self._complete(columns, extent, None, ())
+
+    def _complete(
+        self, columns: Columns, extent: range, tally: Tally | None, trusted: Collection[str]
+    ) -> Complete:
+        block = Complete(self.table, extent, None, columns, None, None)
+        gaps = {n: gap for n, c in columns.items() if n not in trusted and (gap := _gaps(c)) is not None}
+        deleted = None
+        if self.weights is not None or self.counts is not None:
+            block.weights, block.counts = (
+                self._weights(block, self.weights),
+                self._weights(block, self.counts),
+            )
+            zeros = [w == 0 for w in (block.weights, block.counts) if w is not None and not w.all()]
+            deleted = np.logical_or.reduce(zeros) if zeros else None
+        if gaps or deleted is not None:
+            self._drop(block, gaps, deleted, tally or Tally())
+        if tally is not None:
+            tally.read += len(extent)
+            tally.used += block.rows
+            tally.n += block.rows if block.counts is None else float(block.counts.sum())
+            if block.weights is not None:
+                logs = np.log(block.weights)
+                tally.log_weights += float(logs.sum() if block.counts is None else logs @ block.counts)
+        return block
+
+    def _weights(self, block: Complete, name: str | None) -> Floats | None:
+        if name is None:
+            return None
+        values = np.asarray(block.columns[name], dtype=float)
+        noun = "count" if name == self.counts else "weight"
+        problems = [(values < 0, "negative", f"A {noun} must be 0 or more.")]
+        if name == self.counts:
+            remedy = "A count says how often a row occurs. For precision weights, use weights= instead."
+            problems.append((np.floor(values) < values, "not a whole number", remedy))
+        for wrong, problem, remedy in problems:
+            if wrong.any():
+                row = int(wrong.argmax())
+                raise LeastwiseError(
+                    f"The {noun} {name!r} is {problem} in {block.where(row)} ({values[row]:g}). {remedy}"
+                )
+        return values
+
+    def _drop(self, block: Complete, gaps: dict[str, Mask], deleted: Mask | None, tally: Tally) -> None:
+        dropped = np.zeros(block.rows, dtype=bool)
+        if deleted is not None:
+            tally.zero_weight += int(np.count_nonzero(deleted))
+            dropped |= deleted
+        for name, gap in gaps.items():
+            if deleted is not None:
+                gap &= ~deleted
+            values, rows = block.columns[name], np.flatnonzero(gap)
+            if not isinstance(values, Factor) and (infinite := np.isinf(values[rows])).any():
+                raise LeastwiseError(
+                    f"Column {name!r} is infinite in {block.where(int(rows[infinite.argmax()]))}. "
+                    "Correct the value, or make it missing so that the row is left out."
+                )
+            if len(rows):
+                tally.missing[name] = tally.missing.get(name, 0) + len(rows)
+                dropped[rows] = True
+        block.kept = kept = np.flatnonzero(~dropped)
+        block.columns = {name: values[kept] for name, values in block.columns.items()}
+        block.weights, block.counts = (w if w is None else w[kept] for w in (block.weights, block.counts))
+
+
+def _gaps(values: Any) -> Mask | None:
+    """Where a column is missing or infinite, or None if nowhere."""
+    if isinstance(values, Factor):
+        gaps = values.codes < 0
+    elif values.dtype.kind == "f":
+        finite = np.isfinite(values)
+        return None if np.count_nonzero(finite) == len(finite) else ~finite
+    else:
+        return None
+    return gaps if np.count_nonzero(gaps) else None

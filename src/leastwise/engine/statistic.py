@@ -1,0 +1,164 @@
+"""The pass that reduces rows to their cross-products, with the levels and the tally that go with them."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+
+import numpy as np
+
+from leastwise.core.arrays import Floats
+from leastwise.core.block import Block, Origin
+from leastwise.core.crossproducts import CrossProducts
+from leastwise.core.origin import guess_origin, magnitudes
+from leastwise.core.solve import CAREFUL_ROWS
+from leastwise.core.summing import Precision, is_worth_compiling, summer
+from leastwise.data.levels import require_no_twins, require_not_numbers
+from leastwise.data.source import Source
+from leastwise.data.table import Table
+from leastwise.engine.driver import scan
+from leastwise.engine.evaluation import Evaluator, factor_on
+from leastwise.engine.learning import screen_for
+from leastwise.engine.screening import Tally, spans_of
+from leastwise.engine.threads import in_order
+from leastwise.formula.design import Design, design_for
+from leastwise.formula.expressions import Learned
+from leastwise.formula.plan import Plan
+from leastwise.notes import LeastwiseError
+
+_ONE_BLOCK = 4096
+_NARROW = 16
+
+
+@dataclass(frozen=True, slots=True)
+class Statistic:
+    """All that a least-squares fit needs to know of some rows. Adding two gives that of both sets of rows."""
+
+    design: Design
+    products: CrossProducts
+    tally: Tally
+
+    def __add__(self, other: Statistic) -> Statistic:
+        design = self.design
+        if other.design is not design:
+            levels = tuple(a | b for a, b in zip(design.levels, other.design.levels, strict=True))
+            design = design if levels == design.levels else replace(design, levels=levels)
+        # Rows that were all dropped say nothing about where the origin should be.
+        parts = [part.recoded(design).products for part in (self, other) if part.tally.used]
+        products = reduce(operator.add, parts) if parts else self.recoded(design).products
+        return Statistic(design, products, self.tally + other.tally)
+
+    def recoded(self, design: Design) -> Statistic:
+        """The statistic under a design with other levels. Any level that goes must have no rows."""
+        if design is self.design or design.levels == self.design.levels:
+            return Statistic(design, self.products, self.tally)
+        products = self.products.rearranged(design.layout, *self.design.shared_positions(design))
+        return Statistic(design, products, self.tally)
+
+    def without_empty_levels(self) -> Statistic:
+        if not self.design.levels:
+            return self
+        return self.recoded(self.design.without_empty_levels(self.products.sums.hi.diagonal()))
+
+
+@dataclass(frozen=True, slots=True)
+class Pass:
+    """How to sum. Whatever is None, each table decides from its own rows."""
+
+    plan: Plan
+    learned: Learned
+    precision: Precision | None = None
+    design: Design | None = None
+    origin: Origin | None = None
+    largest: Floats | None = None
+
+    def over(self, source: Source) -> Statistic:
+        return reduce(operator.add, scan(source, self.plan.columns, partial(_sum_table, self)))
+
+    def survey(self, source: Source) -> Floats:
+        """The `magnitudes` of all rows."""
+        return np.max(list(scan(source, self.plan.columns, partial(_survey_table, self))), axis=0)  # type: ignore[no-any-return]
+
+    def evaluator(self, table: Table) -> Evaluator:
+        plan = self.plan
+        if self.design is not None:
+            return Evaluator(self.design, table)
+        for variable in plan.text_factors:
+            (name,) = variable.expression.columns
+            require_not_numbers(table, name)
+            if table.file:
+                require_no_twins(table, name)
+        factors = [factor_on(variable, table, self.learned) for variable in plan.factors]
+        return Evaluator(design_for(plan, self.learned, tuple(f.levels for f in factors)), table, factors)
+
+
+def _first_precision(design: Design, rows: int) -> Precision:
+    """Start high where extra bits are cheap, since that may spare a second pass."""
+    layout = design.layout
+    if layout.slots and layout.dense <= _NARROW and is_worth_compiling(layout, rows, Precision.PLAIN):
+        return Precision.EXTENDED
+    return Precision.SPLIT if rows <= CAREFUL_ROWS else Precision.PLAIN
+
+
+def _sum_table(how: Pass, table: Table) -> Iterator[Statistic]:
+    plan, screen, evaluator = how.plan, screen_for(how.plan, table), how.evaluator(table)
+    design = evaluator.design
+    layout = design.layout
+    precision = _first_precision(design, table.rows) if how.precision is None else how.precision
+    exact, compiled = precision > 0, is_worth_compiling(layout, table.rows, precision)
+
+    def origin_from(sample: Block) -> Origin:
+        return how.origin or guess_origin(sample, centre=plan.intercept, tilt=not exact, largest=how.largest)
+
+    if table.rows <= _ONE_BLOCK:
+        tally = Tally()
+        (complete,) = screen.blocks(range(table.rows), _ONE_BLOCK, tally)
+        block = evaluator.block(complete, exact=exact)
+        with np.errstate(all="ignore"):
+            sums = summer(layout, origin_from(block), precision, compiled)
+            sums.add(block)
+            statistic = Statistic(design, sums.total(), tally)
+        yield statistic
+        return
+
+    try:
+        sample = screen.sample(max(512, 4 * layout.dense))
+        suspect = sample.kept is not None
+        with np.errstate(all="ignore"):
+            origin = origin_from(evaluator.block(sample, exact=False))
+    except LeastwiseError:
+        _survey_table(how, table)  # Names the first row at fault, which the sample may have missed.
+        raise
+    size = max(_ONE_BLOCK, 2**21 // len(layout.computed))
+
+    def of_spans(spans: list[range]) -> Statistic:
+        nonlocal suspect
+        # Hope that nothing is missing. If something is, the sums show it, and the spans are read again.
+        for careful in (True,) if suspect else (False, True):
+            tally, sums = Tally(), summer(layout, origin, precision, compiled)
+            rows = size if plan.is_plain else min(size, 2**15)
+            with np.errstate(all="ignore"):
+                for span in spans:
+                    for complete in screen.blocks(span, rows, tally, () if careful else plan.self_evident):
+                        sums.add(evaluator.block(complete, exact=exact, check=careful))
+                products = sums.total()
+            if math.isfinite(products.sums.hi.trace()):
+                break
+            suspect = True
+        return Statistic(design, products, tally)
+
+    # A task's sums are as large as the basis squared, so give it enough rows to be worth that.
+    spans = spans_of(table.rows)
+    tasks = max(min(2, len(spans)), min(len(spans), table.rows // (layout.size**2 // 4 + 1) // 2 * 2))
+    yield from in_order(
+        of_spans, [spans[len(spans) * i // tasks : len(spans) * (i + 1) // tasks] for i in range(tasks)]
+    )
+
+
+def _survey_table(how: Pass, table: Table) -> list[Floats]:
+    screen, evaluator = screen_for(how.plan, table), how.evaluator(table)
+    blocks = (complete for span in spans_of(table.rows) for complete in screen.blocks(span, 2**15))
+    return [np.max([magnitudes(evaluator.block(complete, exact=False)) for complete in blocks], axis=0)]

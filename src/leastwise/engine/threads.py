@@ -1,0 +1,84 @@
+"""Run tasks on all cores, and hand their results back in order."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_PREFIX = "leastwise"
+
+
+class _Shared:
+    """The pool, and the hold on BLAS that all running passes share."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.pool: Any = None
+        self.controller: Any = None
+        self.limiter: Any = None
+        self.holders = 0
+
+
+_shared = _Shared()
+
+
+def _after_fork() -> None:
+    global _shared
+    parent, _shared = _shared, _Shared()
+    if parent.holders:
+        parent.limiter.restore_original_limits()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Keep BLAS from fighting our threads for the cores. The last holder puts the setting back."""
+    shared = _shared
+    with shared.lock:
+        if shared.controller is None:
+            from threadpoolctl import ThreadpoolController
+
+            shared.controller = ThreadpoolController().select(user_api="blas")
+        if not shared.holders:
+            shared.limiter = shared.controller.limit(limits=1)
+        shared.holders += 1
+    try:
+        yield
+    finally:
+        with shared.lock:
+            shared.holders -= 1
+            if not shared.holders:
+                shared.limiter.restore_original_limits()
+
+
+def in_order(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    """``map`` over threads. Few tasks are ever ahead, so memory is bounded and an interrupt ends it promptly."""
+    if len(items) < 2 or threading.current_thread().name.startswith(_PREFIX):
+        yield from map(function, items)
+        return
+    with _shared.lock:
+        if _shared.pool is None:
+            from concurrent.futures import ThreadPoolExecutor
+
+            _shared.pool = ThreadPoolExecutor(CORES, _PREFIX)
+    pending: deque[Any] = deque()
+    with single_threaded_blas():
+        try:
+            for item in items:
+                pending.append(_shared.pool.submit(function, item))
+                if len(pending) > 2 * CORES:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            for future in pending:
+                future.cancel()

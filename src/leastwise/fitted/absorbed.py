@@ -1,0 +1,7 @@
+"""The effects of absorbed factors."""
+
+from leastwise.fitted.members import Members
+
+
+class Absorbed(Members):
+    """The effects of absorbed factors."""

@@ -1,0 +1,25 @@
+"""The fitted model."""
+
+from leastwise.fitted.absorbed import Absorbed
+from leastwise.fitted.comparison import Comparison
+from leastwise.fitted.covariances import Covariances
+from leastwise.fitted.diagnostics import Diagnostics
+from leastwise.fitted.error_model import ErrorParameters
+from leastwise.fitted.likelihood import Likelihood
+from leastwise.fitted.persistence import Persistence
+from leastwise.fitted.prediction import Prediction
+from leastwise.fitted.presentation import Presentation
+
+
+class Fit(
+    Likelihood,
+    Covariances,
+    Prediction,
+    Comparison,
+    Diagnostics,
+    Presentation,
+    Persistence,
+    Absorbed,
+    ErrorParameters,
+):
+    """A fitted linear model, as `leastwise.fit` returns it. It is immutable, and prints as its summary."""

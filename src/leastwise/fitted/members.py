@@ -1,0 +1,226 @@
+"""The numbers of a fit, its coefficient table and its summary."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NoReturn, Self
+
+from leastwise.core.arrays import Floats
+from leastwise.core.distributions import f_p_value
+from leastwise.data.output import Frame, frame
+from leastwise.engine.model import Model
+from leastwise.engine.rows import joined, per_row_batches
+from leastwise.fitted.named import Named, read_only
+from leastwise.inference.coefficients import coefficient_tests, log10_p_values, overall_f
+from leastwise.notes import Note
+
+if TYPE_CHECKING:
+    from leastwise.report.table import Document
+
+_SCALARS = "n rank df_resid rss r2 adj_r2 f_stat f_p_value sigma2 sigma2_ml loglik aic bic digits"
+
+
+class Members:
+    """The base of `Fit`."""
+
+    _model: Model
+    _pandas: bool
+    _options: Mapping[str, Any]
+    """The options of `leastwise.fit` that fit another formula or other rows in the same way."""
+
+    def __init__(self, model: Model, pandas: bool = False, options: Mapping[str, Any] | None = None) -> None:
+        self.__dict__.update(_model=model, _pandas=pandas, _options=options or {})
+
+    def __setattr__(self, name: str, value: object = None) -> NoReturn:
+        raise AttributeError(f"A Fit is immutable, so {name!r} cannot be changed.")
+
+    __delattr__ = __setattr__
+
+    def _with(self, model: Model) -> Self:
+        """A fit like this one, of another model."""
+        return type(self)(model, self._pandas, self._options)
+
+    def _frame(self, columns: Mapping[str, Any]) -> Frame:
+        return frame(columns, pandas=self._pandas)
+
+    def _frame_by_row(self, columns: Mapping[str, Any]) -> Frame:
+        """A table with a row for each row of the fitted data."""
+        source = self._model.source
+        return frame(columns, pandas=self._pandas, index=source and source.index)
+
+    @property
+    def formula(self) -> str:
+        """The formula as it was given."""
+        return self._model.plan.spec.formula
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The design's columns, in order."""
+        return self._model.names
+
+    @property
+    def aliased(self) -> tuple[str, ...]:
+        """The columns dropped as collinear."""
+        return self._model.aliased
+
+    @property
+    def coef(self) -> Named:
+        """The coefficients, by name or position. NaN where aliased."""
+        return Named(self.names, self._model.coef)
+
+    @property
+    def se(self) -> Named:
+        """The standard errors, by name or position. NaN where aliased."""
+        return Named(self.names, self._model.se)
+
+    @property
+    def log10_p(self) -> Named:
+        """The logarithm of each coefficient's p-value, which stays right below the smallest double."""
+        return Named(self.names, log10_p_values(self._model))
+
+    @property
+    def vcov(self) -> Floats:
+        """The covariance matrix of the coefficients. NaN where aliased."""
+        return read_only(self._model.vcov)
+
+    @property
+    def n(self) -> int:
+        """The observations fitted. With `counts`, their sum."""
+        return self._model.n
+
+    @property
+    def rank(self) -> int:
+        """The number of free parameters in the mean."""
+        return self._model.rank
+
+    @property
+    def df_resid(self) -> int:
+        """n − rank."""
+        return self._model.df_resid
+
+    @property
+    def rss(self) -> float:
+        """The weighted residual sum of squares."""
+        return self._model.rss
+
+    @property
+    def r2(self) -> float:
+        """R², centred whenever the columns span a constant."""
+        return self._model.r2
+
+    @property
+    def adj_r2(self) -> float:
+        """R² adjusted for degrees of freedom."""
+        return self._model.adj_r2
+
+    @property
+    def f_stat(self) -> float:
+        """The overall F statistic. With a robust covariance, its Wald form."""
+        return overall_f(self._model)
+
+    @property
+    def f_p_value(self) -> float:
+        """The p-value of `f_stat`."""
+        return float(f_p_value(self.f_stat, self._model.df_model, self._model.df))
+
+    @property
+    def sigma(self) -> float:
+        """The residual standard deviation, the root of `sigma2`."""
+        return self._model.sigma
+
+    @property
+    def sigma2(self) -> float:
+        """The unbiased variance, RSS / (n − p), which inference uses."""
+        return self.sigma * self.sigma
+
+    @property
+    def sigma2_ml(self) -> float:
+        """The maximum-likelihood variance, RSS / n."""
+        return self._model.sigma2_ml
+
+    @property
+    def loglik(self) -> float:
+        """The log-likelihood at its maximum."""
+        return self._model.loglik
+
+    @property
+    def aic(self) -> float:
+        """Akaike's criterion. It counts σ as a parameter."""
+        return self._model.aic
+
+    @property
+    def bic(self) -> float:
+        """Schwarz's criterion. It counts σ as a parameter."""
+        return self._model.bic
+
+    @property
+    def digits(self) -> int:
+        """How many digits of the coefficients, standard errors and RSS are right. Never overstated."""
+        return self._model.digits
+
+    @property
+    def notes(self) -> tuple[Note, ...]:
+        """What you should know about this fit, each with a code, a message and a remedy."""
+        return self._model.notes
+
+    def table(self, *, level: float = 0.95) -> Frame:
+        """The coefficients: ``term, estimate, std_error, statistic, p_value, conf_low, conf_high``."""
+        tests = coefficient_tests(self._model, level)
+        return self._frame({"term": list(self.names)} | {k: v.copy() for k, v in tests._asdict().items()})
+
+    def fitted(self) -> Floats:
+        """The fitted value of each input row, and NaN for a row that was dropped."""
+        return self._by_row("fitted")
+
+    def residuals(self) -> Floats:
+        """The response less the fitted value for each input row, and NaN for a row that was dropped."""
+        return self._by_row("residuals")
+
+    def _by_row(self, name: str) -> Floats:
+        batches = per_row_batches(self._model, lambda rows: {name: getattr(rows, name)}, f"{name}()")
+        return joined(batches)[name]  # type: ignore[no-any-return]
+
+    def summary(self, *, level: float = 0.95) -> Document:
+        """The summary, which renders as text, Markdown, HTML or LaTeX."""
+        from leastwise.report.facts import facts_of
+        from leastwise.report.summary import summary
+
+        return summary(facts_of(self._model, level))
+
+    def to_dict(self, *, level: float = 0.95) -> dict[str, Any]:
+        """The members as plain values, ready for JSON: NaN is None."""
+        tests = coefficient_tests(self._model, level)._asdict()
+        columns = {key: values.tolist() for key, values in tests.items()}
+        members = {
+            "formula": self.formula,
+            "names": self.names,
+            "aliased": self.aliased,
+            **{name: dict(getattr(self, name).items()) for name in ("coef", "se", "log10_p")},
+            "vcov": self.vcov.tolist(),
+            **{name: getattr(self, name) for name in _SCALARS.split()},
+            "notes": [{"code": n.code, "message": n.message, "remedy": n.remedy} for n in self.notes],
+            "table": [
+                {"term": t} | {key: columns[key][i] for key in columns} for i, t in enumerate(self.names)
+            ],
+        }
+        return for_json(members)  # type: ignore[no-any-return]
+
+    def __str__(self) -> str:
+        return self.summary().text()
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        return self.summary().html()
+
+
+def for_json(value: Any) -> Any:
+    """JSON has no NaN or infinity, so they become None."""
+    if isinstance(value, Mapping):
+        return {key: for_json(item) for key, item in value.items()}
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return [for_json(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,87 @@
+"""A read-only vector with a name for each entry."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from leastwise.core.arrays import Floats
+from leastwise.notes import LeastwiseError, printable, suggestion
+
+
+class UnknownName(LeastwiseError, KeyError):
+    """No coefficient has this name."""
+
+    __str__ = LeastwiseError.__str__
+
+
+def read_only(values: Floats) -> Floats:
+    view = values.view()
+    view.flags.writeable = False
+    return view
+
+
+class Named(NDArrayOperatorsMixin):
+    """Values indexed by name or position. NumPy takes it as an array, and ``dict()`` as a mapping.
+
+    Examples
+    --------
+    >>> coef = Named(("Intercept", "x"), np.array([1.0, 0.5]))
+    >>> coef["x"], coef[0], dict(coef)
+    (0.5, 1.0, {'Intercept': 1.0, 'x': 0.5})
+    """
+
+    __slots__ = ("names", "values")
+
+    def __init__(self, names: tuple[str, ...], values: Floats) -> None:
+        self.names, self.values = names, read_only(values)
+
+    def position(self, name: str) -> int:
+        try:
+            return self.names.index(name)
+        except ValueError:
+            hint = suggestion(name, self.names, "coefficients")
+            raise UnknownName(f"There is no coefficient {name!r}. {hint}") from None
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, str):
+            key = self.position(key)
+        elif isinstance(key, list):
+            key = [self.position(item) if isinstance(item, str) else item for item in key]
+        found = self.values[key]
+        return float(found) if found.ndim == 0 else found
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __iter__(self) -> Iterator[float]:
+        return iter(self.values.tolist())
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.names
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape
+
+    def keys(self) -> tuple[str, ...]:
+        return self.names
+
+    def items(self) -> Iterator[tuple[str, float]]:
+        return zip(self.names, self, strict=True)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return np.array(self.values, dtype=dtype, copy=copy)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        if any(isinstance(out, Named) for out in options.get("out", ())):
+            del options["out"]  # `coef += 1` makes a new array, as it does for any immutable value.
+        return getattr(ufunc, method)(*(x.values if isinstance(x, Named) else x for x in inputs), **options)
+
+    def __repr__(self) -> str:
+        names = [printable(name) for name in self.names]
+        width = max(map(len, names), default=0)
+        return "\n".join(f"{name:{width}}  {value: .10g}" for name, value in zip(names, self, strict=True))

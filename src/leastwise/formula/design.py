@@ -1,0 +1,201 @@
+"""A plan frozen with what the rows taught it: the levels, knots and means that prediction reuses."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache, reduce
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from leastwise.core.arrays import Ints
+from leastwise.core.block import Layout, Slot
+from leastwise.core.coding import Coding, Contrast
+from leastwise.data.factor import Levels
+from leastwise.formula.contrasts import contrast
+from leastwise.formula.expressions import Learned
+from leastwise.formula.functions import AsFactor
+from leastwise.formula.plan import Plan, Product, Term, Variable
+from leastwise.formula.terms import MAX_COLUMNS
+from leastwise.notes import LeastwiseError, suggestion
+
+
+class _Columns(NamedTuple):
+    names: tuple[str, ...]
+    coding: Coding
+    by_term: dict[Term, Ints]
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    plan: Plan
+    learned: Learned
+    levels: tuple[Levels, ...]
+    """For each of `plan.factors`."""
+    forced_coding: str | None = None
+    """A coding for every factor, whatever the formula says."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self._columns.names
+
+    @property
+    def coding(self) -> Coding:
+        return self._columns.coding
+
+    @property
+    def term_columns(self) -> dict[Term, Ints]:
+        """The design columns of each term. The intercept, if any, is column 0 and belongs to none."""
+        return self._columns.by_term
+
+    def with_coding(self, coding: str) -> Design:
+        """The same basis coded another way, as type III sums of squares need."""
+        return replace(self, forced_coding=coding)
+
+    @cached_property
+    def levels_of(self) -> dict[Variable, Levels]:
+        return dict(zip(self.plan.factors, self.levels, strict=True))
+
+    @cached_property
+    def spans_constant(self) -> bool:
+        """Whether the form of the design alone shows that its columns span a constant."""
+        return self.plan.intercept or any(term.in_full == set(term.variables) for term in self.plan.terms)
+
+    def _shape(self, factors: tuple[Variable, ...]) -> tuple[int, ...]:
+        """A group's cells as an array in which the first factor changes fastest."""
+        return tuple(len(self.levels_of[factor]) for factor in reversed(factors))
+
+    @cached_property
+    def _slots(self) -> dict[tuple[tuple[Variable, ...], Product], Slot]:
+        plan = self.plan
+        start = 1 + len(plan.predictors) + len(plan.targets)
+        value_of = {(): 0} | {multiplier: start + i for i, multiplier in enumerate(plan.multipliers)}
+        slots = {}
+        for group, (factors, products) in enumerate(plan.groups.items()):
+            cells = math.prod(self._shape(factors))
+            for multiplier in products:
+                slots[factors, multiplier] = Slot(value_of[multiplier], group, start, cells)
+                start += cells
+        if start > MAX_COLUMNS + 1 + len(plan.targets):
+            raise self._too_wide(start)
+        return slots
+
+    def _too_wide(self, columns: int) -> LeastwiseError:
+        problem = f"The design would have about {columns:,} columns, and the limit is {MAX_COLUMNS:,}."
+        factor, levels = max(self.levels_of.items(), key=lambda item: len(item[1]))
+        return LeastwiseError(
+            f"{problem} The factor {factor.name} has {len(levels):,} levels. If it is an identifier, leave it out, "
+            f'or fit its effects without listing them: absorb="{factor.expression.columns[0]}".'
+        )
+
+    @cached_property
+    def layout(self) -> Layout:
+        plan = self.plan
+        computed = [len(value) > 1 or value[0][0].expression.rounds for value in plan.values]
+        return Layout(
+            len(plan.predictors), len(plan.targets), (False, *computed), tuple(self._slots.values())
+        )
+
+    def shared_positions(self, other: Design) -> tuple[Ints, Ints]:
+        """The basis columns that both designs have: their places here and there. The plans must be alike."""
+        here, there = [np.arange(self.layout.dense)], [np.arange(self.layout.dense)]
+        moves = {
+            f: mine.positions_in(its)
+            for (f, mine), its in zip(self.levels_of.items(), other.levels, strict=True)
+        }
+        for ((factors, _), slot), (its_key, its_slot) in zip(
+            self._slots.items(), other._slots.items(), strict=True
+        ):
+            shared = [np.flatnonzero(moves[factor] >= 0) for factor in reversed(factors)]
+            moved = [moves[factor][kept] for factor, kept in zip(reversed(factors), shared, strict=True)]
+            here.append(slot.start + _cells(self._shape(factors), shared))
+            there.append(its_slot.start + _cells(other._shape(its_key[0]), moved))
+        return np.concatenate(here), np.concatenate(there)
+
+    def without_empty_levels(self, squares: Any) -> Design:
+        """Drop the levels that no fitted row has, given the diagonal of the cross-products."""
+        kept = {}
+        for (factors, multiplier), slot in self._slots.items():
+            if not multiplier:
+                filled = np.nonzero(
+                    squares[slot.start : slot.start + slot.cells].reshape(self._shape(factors))
+                )
+                kept.update(zip(reversed(factors), filled, strict=True))
+        levels = tuple(self.levels_of[f].keep(sorted(set(kept[f].tolist()))) for f in self.plan.factors)
+        return self if levels == self.levels else replace(self, levels=levels)
+
+    def _encoding(self, variable: Variable, term: Term) -> tuple[Any, list[str]]:
+        """A selection from the variable's columns or levels, or a matrix that mixes them, and the names."""
+        if not variable.is_factor:
+            return np.arange(len(variable.suffixes)), [variable.name + s for s in variable.suffixes]
+        levels = self.levels_of[variable].values
+        labels = [str(level) for level in levels]
+        declared = variable.expression if isinstance(variable.expression, AsFactor) else None
+        reference = None
+        if declared and (wanted := declared.reference) is not None:
+            if wanted not in levels and str(wanted) not in labels:
+                hint = suggestion(str(wanted), labels, "levels")
+                raise LeastwiseError(f"{variable.name} has no level {wanted!r} among the rows fitted. {hint}")
+            reference = levels.index(wanted) if wanted in levels else labels.index(str(wanted))
+        encoding: Any = np.arange(len(levels))
+        if variable not in term.in_full:
+            coding = self.forced_coding or (declared.coding if declared else "treatment")
+            encoding, labels = contrast(coding if len(levels) > 1 else "treatment", labels, reference)
+        return encoding, [f"{variable.name}[{label}]" for label in labels]
+
+    def _grid(self, term: Term, first_dense: int) -> Ints:
+        """The term's basis columns, with an axis for each variable, last variable first."""
+        numeric = [v for v in reversed(term.variables) if not v.is_factor]
+        widths = [len(variable.suffixes) for variable in numeric]
+        if not term.factors:
+            return first_dense + np.arange(len(term.products)).reshape(widths)
+        shape = self._shape(term.factors)
+        starts = np.array([self._slots[term.factors, p].start for p in term.products])
+        grid = (starts[:, None] + np.arange(math.prod(shape))).reshape(*widths, *shape)
+        axes = [*numeric, *reversed(term.factors)]
+        return grid.transpose([axes.index(variable) for variable in reversed(term.variables)])
+
+    @cached_property
+    def _columns(self) -> _Columns:
+        names, positions = (["Intercept"], [0]) if self.plan.intercept else ([], [])
+        contrasts, by_term, next_dense = [], {}, 1
+        for term in self.plan.terms:
+            grid = self._grid(term, next_dense)
+            next_dense += 0 if term.factors else grid.size
+            encodings, labels = zip(*(self._encoding(v, term) for v in reversed(term.variables)), strict=True)
+            first = len(names)
+            names += [":".join(reversed(parts)) for parts in product(*labels)]
+            by_term[term] = columns = np.arange(first, len(names))
+            if all(encoding.ndim == 1 for encoding in encodings):
+                positions += grid[np.ix_(*encodings)].ravel().tolist()
+            elif len(columns):
+                matrices = [
+                    e if e.ndim == 2 else np.eye(k)[:, e] for e, k in zip(encodings, grid.shape, strict=True)
+                ]
+                matrix = reduce(np.kron, matrices)
+                contrasts.append(Contrast(columns, grid.ravel(), matrix))
+                positions += grid.ravel()[np.abs(matrix).argmax(axis=0)].tolist()
+        if len(set(names)) < len(names):
+            name = Counter(names).most_common(1)[0][0]
+            raise LeastwiseError(
+                f"Two of the model's columns would be named {name!r}. Rename the data's column."
+            )
+        coding = Coding(self.layout.size, np.array(positions, dtype=np.intp), tuple(contrasts))
+        return _Columns(tuple(names), coding, by_term)
+
+
+def _cells(shape: tuple[int, ...], chosen: list[Ints]) -> Ints:
+    return np.arange(math.prod(shape)).reshape(shape)[np.ix_(*chosen)].ravel()
+
+
+def design_for(plan: Plan, learned: Learned, levels: tuple[Levels, ...]) -> Design:
+    return Design(plan, learned, levels) if learned or levels else _fixed_design(plan)
+
+
+@lru_cache(maxsize=128)
+def _fixed_design(plan: Plan) -> Design:
+    """A design that takes nothing from the rows serves every fit of its formula."""
+    return Design(plan, {}, ())

@@ -1,0 +1,203 @@
+"""Expressions that learn constants from the fitted rows: means, quantiles and orthogonal polynomials.
+
+A learner is a generator. It yields a function that summarises one block, is sent the summaries of all blocks,
+and may ask again. So it needs neither all rows at once nor to know where they are.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Generator, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from leastwise.core.arrays import Floats
+from leastwise.core.extended import Reals
+from leastwise.formula.expressions import Basis, Expression, Scope, numbered
+from leastwise.notes import LeastwiseError
+
+Result = TypeVar("Result")
+Summarise: TypeAlias = Callable[[Floats, Floats | None], Any]
+"""Takes a block's values and how often each occurs (None for once). The block is never empty."""
+Lesson: TypeAlias = Generator[Summarise, list[Any], Result]
+State: TypeAlias = tuple[tuple[float, ...], ...]
+
+_SKETCH = 128
+
+
+class Learner(Expression):
+    """An expression of one variable, whose learned state is filed under `key`."""
+
+    def __init__(self, key: str, variable: Expression) -> None:
+        self.key, self.inputs = key, (variable,)
+
+    def learn(self) -> Lesson[State]:
+        raise NotImplementedError
+
+
+class Summary(Learner):
+    """One number about the whole variable: its mean, sd, median, min or max."""
+
+    def __init__(self, statistic: str, text: str, variable: Expression) -> None:
+        super().__init__(f"{statistic}({text})", variable)
+        self.statistic = statistic
+
+    def learn(self) -> Lesson[State]:
+        if self.statistic == "median":
+            return (tuple((yield from quantiles([0.5]))[0]),)
+        if self.statistic in ("min", "max"):
+            extreme = np.min if self.statistic == "min" else np.max
+            return ((float(extreme((yield lambda values, _: extreme(values)))),),)
+        counts, centres, errors, spreads = np.array((yield _moments)).T
+        n = counts.sum()
+        gaps = (centres - centres[0]) + errors
+        gap = counts @ gaps / n
+        if self.statistic == "mean":
+            return ((float(centres[0] + gap),),)
+        spread = math.hypot(*spreads, *(np.sqrt(counts) * (gaps - gap)))
+        if spread == 0:
+            raise LeastwiseError(
+                f"{self.key} is 0: the variable is constant and cannot be scaled. Remove it."
+            )
+        return ((spread / math.sqrt(n - 1),),)
+
+    def numbers(self, scope: Scope) -> Reals:
+        return np.float64(scope.learned[self.key][0][0])
+
+
+def _moments(values: Floats, counts: Floats | None) -> tuple[float, float, float, float]:
+    """The count, the mean as a double and its error, and the norm of the deviations."""
+    centre = float(np.average(values, weights=counts))
+    deviations = values - centre
+    error = float(np.average(deviations, weights=counts))
+    deviations -= error
+    unit = float(np.abs(deviations).max()) or 1.0
+    deviations /= unit
+    squares = deviations @ (deviations if counts is None else deviations * counts)
+    return (len(values) if counts is None else counts.sum()), centre, error, unit * math.sqrt(squares)
+
+
+def _distinct(values: Floats, counts: Floats | None) -> tuple[Floats, Any]:
+    if counts is None:
+        return np.unique(values, return_counts=True)
+    distinct, which = np.unique(values, return_inverse=True)
+    return distinct, np.bincount(which, counts)
+
+
+def _pooled(parts: Sequence[tuple[Floats, Any]]) -> tuple[Floats, Floats]:
+    return _distinct(np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts]))
+
+
+def quantiles(
+    probabilities: Sequence[float], within: Sequence[float] | None = None
+) -> Lesson[tuple[list[float], float, float]]:
+    """Exact quantiles (R's type 7), the minimum and the maximum, in two passes that keep few values.
+
+    The first pass brackets each order statistic. The second keeps only the values inside the brackets.
+    """
+
+    def inside(values: Floats, counts: Floats | None) -> tuple[Floats, Floats | None]:
+        if within is None:
+            return values, counts
+        keep = (values >= within[0]) & (values <= within[1])
+        return values[keep], None if counts is None else counts[keep]
+
+    def sketch(values: Floats, counts: Floats | None) -> tuple[Floats, Floats, Floats]:
+        """Runs of the sorted values, as their first value, last value and count."""
+        distinct, times = _distinct(*inside(values, counts))
+        step = 1 if len(distinct) <= 4 * _SKETCH else len(distinct) // _SKETCH
+        starts = np.arange(0, len(distinct), step)
+        lasts = distinct[np.minimum(starts + step, len(distinct)) - 1]
+        return distinct[starts], lasts, np.add.reduceat(times, starts).astype(float)
+
+    firsts, lasts, sizes = (np.concatenate(part) for part in zip(*(yield sketch), strict=True))
+    if not len(sizes):
+        raise LeastwiseError("No value lies between the boundary knots. Widen them, or leave them out.")
+    ranks = (sizes.sum() - 1) * np.asarray(probabilities)
+
+    def at_rank(values: Floats, counts: Floats, rank: Any) -> Any:
+        order = np.argsort(values, kind="stable")
+        return values[order][np.searchsorted(np.cumsum(counts[order]), rank, side="right")]
+
+    lows, highs = at_rank(firsts, sizes, np.floor(ranks)), at_rank(lasts, sizes, np.ceil(ranks))
+    if not np.array_equal(firsts, lasts) and len(ranks):
+
+        def bracketed(values: Floats, counts: Floats | None) -> list[tuple[float, tuple[Floats, Any]]]:
+            values, counts = inside(values, counts)
+            found = []
+            for low, high in zip(lows, highs, strict=True):
+                below = values < low
+                between = np.flatnonzero(~below & (values <= high))
+                kept = _distinct(values[between], None if counts is None else counts[between])
+                found.append((np.count_nonzero(below) if counts is None else counts @ below, kept))
+            return found  # type: ignore[return-value]
+
+        for i, parts in enumerate(zip(*(yield bracketed), strict=True)):
+            rank = ranks[i] - sum(below for below, _ in parts)
+            lows[i], highs[i] = at_rank(
+                *_pooled([kept for _, kept in parts]), [np.floor(rank), np.ceil(rank)]
+            )
+    return (lows + (ranks % 1) * (highs - lows)).tolist(), float(firsts.min()), float(lasts.max())
+
+
+class OrthogonalPolynomials(Learner, Basis):
+    """R's ``poly``: columns of unit length, orthogonal to each other and to the constant."""
+
+    rounds = True
+
+    def __init__(self, key: str, variable: Expression, degree: int) -> None:
+        super().__init__(key, variable)
+        self.suffixes = numbered(degree)
+
+    def learn(self) -> Lesson[State]:
+        degree = len(self.suffixes)
+        rules = yield lambda values, counts: _gauss_rule(values, counts, degree + 1)
+        centre = rules[0][0]
+        nodes, counts = _pooled([(nodes + (own - centre), counts) for own, nodes, counts in rules])
+        means, norms = recurrence(nodes, counts, degree + 1)
+        if len(means) <= degree:
+            raise LeastwiseError(
+                f"{self.key} needs at least {degree + 1} distinct values, and there are {len(means)}. "
+                "Lower the degree."
+            )
+        return (centre,), tuple(means[:degree]), tuple(norms)
+
+    def outputs(self, scope: Scope) -> list[Reals]:
+        (centre,), means, norms = scope.learned[self.key]
+        apply = scope.apply
+        x = apply("-", self.inputs[0].numbers(scope), centre)
+        columns: list[Reals] = [1 / norms[0]]
+        for k, mean in enumerate(means):
+            following = apply("*", apply("-", x, mean), columns[-1])
+            if k:
+                following = apply("-", following, apply("*", columns[-2], norms[k]))
+            columns.append(apply("*", following, 1 / norms[k + 1]))
+        return columns[1:]
+
+
+def recurrence(x: Floats, counts: Floats | None, most: int) -> tuple[list[float], list[float]]:
+    """The three-term recurrence of the orthonormal polynomials on x (Stieltjes), as far as x supports them."""
+    unit = float(np.abs(x).max()) or 1.0
+    x = x / unit
+    vectors = [np.ones(len(x)) if counts is None else np.sqrt(counts)]
+    means: list[float] = []
+    norms: list[float] = []
+    while len(means) < most and (norm := math.sqrt(vectors[-1] @ vectors[-1])) > 1e-13:
+        vectors[-1] /= norm
+        following = x * vectors[-1]
+        means.append(float(following @ vectors[-1]) * unit)
+        norms.append(norm * unit if norms else norm)
+        # Rounding brings back the early directions, so all are taken out, the last two first.
+        for earlier in [*vectors[-2:], *vectors]:
+            following -= (following @ earlier) * earlier
+        vectors.append(following)
+    return means, norms
+
+
+def _gauss_rule(values: Floats, counts: Floats | None, size: int) -> tuple[float, Floats, Floats]:
+    """A centre, and a few weighted points about it that have the block's moments up to degree 2·size − 1."""
+    centre = float(values.mean())
+    means, norms = recurrence(values - centre, counts, size)
+    nodes, vectors = np.linalg.eigh(np.diag(means) + np.diag(norms[1:], -1))
+    return centre, nodes, (norms[0] * vectors[0]) ** 2

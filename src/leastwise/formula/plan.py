@@ -1,0 +1,360 @@
+"""A formula checked against the kinds of the data's columns: its variables, terms and values.
+
+A plan has not seen any rows. With levels and learned constants it becomes a `Design`.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import product
+from typing import NamedTuple, TypeAlias
+
+from leastwise.data.columns import LABEL_KINDS, Kind
+from leastwise.data.levels import require_not_numbers
+from leastwise.data.source import Request
+from leastwise.data.table import Table
+from leastwise.formula import expressions as ex
+from leastwise.formula.functions import CONSTANTS, FACTOR_FUNCTIONS, AsFactor, Compiler, varies
+from leastwise.formula.learners import Learner
+from leastwise.formula.syntax import Call, Name, Node, parse_formula, quoted, refuse, spelled, walk
+from leastwise.formula.terms import MAX_COLUMNS, Expansion, label
+from leastwise.notes import LeastwiseError, Note, suggestion
+
+
+class Spec(NamedTuple):
+    """What the user asked to fit."""
+
+    formula: str
+    weights: str | None = None
+    counts: str | None = None
+    labels: tuple[str, ...] = ()
+    """Other columns that identify groups, such as clusters. A row that lacks one is dropped."""
+    numbers: tuple[str, ...] = ()
+    """Other columns that a row must have, such as a time. They are read as they are."""
+
+    @property
+    def extras(self) -> tuple[str, ...]:
+        return tuple(n for n in (self.weights, self.counts, *self.labels, *self.numbers) if n is not None)
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    name: str
+    text: str
+    """As a formula spells it."""
+    expression: ex.Expression
+    is_factor: bool
+
+    @property
+    def suffixes(self) -> tuple[str, ...]:
+        """One for each column of a numeric variable."""
+        return self.expression.suffixes if isinstance(self.expression, ex.Basis) else ("",)
+
+
+Product: TypeAlias = tuple[tuple[Variable, int], ...]
+"""Numeric columns multiplied together, each a variable and which of its columns."""
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    variables: tuple[Variable, ...]
+    in_full: frozenset[Variable]
+    """The factors that get a column for every level, because no earlier term holds their margin."""
+
+    @property
+    def name(self) -> str:
+        return ":".join(variable.name for variable in self.variables)
+
+    @property
+    def text(self) -> str:
+        return ":".join(variable.text for variable in self.variables)
+
+    @cached_property
+    def factors(self) -> tuple[Variable, ...]:
+        return tuple(variable for variable in self.variables if variable.is_factor)
+
+    @cached_property
+    def products(self) -> list[Product]:
+        """The term's numeric columns, with the first variable changing fastest."""
+        choices = [[(v, i) for i in range(len(v.suffixes))] for v in self.variables if not v.is_factor]
+        return [combination[::-1] for combination in product(*choices[::-1])]
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    spec: Spec
+    kinds: Mapping[str, Kind]
+    """The kind of each column that the fit reads. With `spec` and `others`, it rebuilds the plan."""
+    others: tuple[str, ...]
+    """The columns that ``.`` stands for."""
+    responses: tuple[Variable, ...]
+    offset: Variable | None
+    intercept: bool
+    terms: tuple[Term, ...]
+    notes: tuple[Note, ...]
+
+    @cached_property
+    def variables(self) -> tuple[Variable, ...]:
+        """Those of the terms, once each."""
+        return tuple(dict.fromkeys(variable for term in self.terms for variable in term.variables))
+
+    @cached_property
+    def factors(self) -> tuple[Variable, ...]:
+        return tuple(variable for variable in self.variables if variable.is_factor)
+
+    @cached_property
+    def predictor_columns(self) -> tuple[str, ...]:
+        """The data's columns that a prediction needs."""
+        variables = (*self.variables, *filter(None, [self.offset]))
+        return tuple(dict.fromkeys(name for v in variables for name in v.expression.columns))
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        """The data's columns that the fit needs."""
+        responses = (name for response in self.responses for name in response.expression.columns)
+        return tuple(dict.fromkeys([*responses, *self.predictor_columns, *self.spec.extras]))
+
+    @cached_property
+    def targets(self) -> tuple[Variable, ...]:
+        """What is regressed: each response less the offset."""
+        if (offset := self.offset) is None:
+            return self.responses
+        return tuple(
+            Variable(r.name, r.text, ex.Arithmetic((r.expression, offset.expression), ("-",)), False)
+            for r in self.responses
+        )
+
+    @cached_property
+    def predictors(self) -> list[Product]:
+        """The design's columns that involve no factor."""
+        return [p for term in self.terms if not term.factors for p in term.products]
+
+    @cached_property
+    def multipliers(self) -> list[Product]:
+        """The numbers that multiply factors."""
+        return list(dict.fromkeys(p for term in self.terms if term.factors for p in term.products if p))
+
+    @cached_property
+    def values(self) -> list[Product]:
+        """The values of a `Block`, after the constant."""
+        return [*self.predictors, *(((target, 0),) for target in self.targets), *self.multipliers]
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether every value is just a column of the data."""
+        return all(len(value) == 1 and type(value[0][0].expression) is ex.ColumnOf for value in self.values)
+
+    @cached_property
+    def self_evident(self) -> frozenset[str]:
+        """Columns in which a gap is sure to show as a NaN in the sums, so that clean data needs no search."""
+        bare = (v.expression for value in self.values for v, _ in value)
+        return frozenset(e.name for e in bare if type(e) is ex.ColumnOf).difference(
+            self.spec.extras, *(factor.expression.columns for factor in self.factors)
+        )
+
+    @cached_property
+    def text_factors(self) -> list[Variable]:
+        """The factors that are factors only because their column holds text."""
+        bare = [f for f in self.factors if type(f.expression) is ex.Labels and not f.expression.rewrite]
+        return [factor for factor in bare if self.kinds[factor.expression.columns[0]] == "text"]
+
+    @cached_property
+    def groups(self) -> dict[tuple[Variable, ...], list[Product]]:
+        """Each combination of factors, with the products spread over its cells. The first is always 1."""
+        groups: dict[tuple[Variable, ...], list[Product]] = {}
+        for term in self.terms:
+            if term.factors:
+                groups.setdefault(term.factors, [()]).extend(filter(None, term.products))
+        return groups
+
+    @cached_property
+    def learners(self) -> list[Learner]:
+        """The expressions that need constants from the rows, once each."""
+        found = (e for variable in (*self.targets, *self.variables) for e in variable.expression.walk())
+        return list({e.key: e for e in found if isinstance(e, Learner)}.values())
+
+
+@lru_cache(maxsize=128)
+def _parsed(formula: str) -> tuple[Node | None, Node]:
+    return parse_formula(formula)
+
+
+def request_for(spec: Spec) -> Request:
+    """What to ask of a file, judging by the text alone."""
+    if not isinstance(spec.formula, str):
+        raise LeastwiseError(
+            f'The formula must be text such as "y ~ x", not a {type(spec.formula).__name__}. It comes before '
+            "the data. For a matrix and a vector, use lw.fit_arrays(X, y)."
+        )
+    return _request_for(spec)
+
+
+@lru_cache(maxsize=128)
+def _request_for(spec: Spec) -> Request:
+    nodes = [node for side in _parsed(spec.formula) if side for node in walk(side)]
+    calls = [node for node in nodes if isinstance(node, Call)]
+    factors = [call for call in calls if call.function in FACTOR_FUNCTIONS and call.arguments]
+    options = {id(n) for c in factors for n in (*c.arguments[1:], *(value for _, value in c.keywords))}
+    options |= {id(value) for call in calls for key, value in call.keywords if key in ("raw", "intercept")}
+    names = [node for node in nodes if isinstance(node, Name) and id(node) not in options]
+    columns = [n.name for n in names if n.quoted or n.name != "."]
+    labels = {call.arguments[0].name for call in factors if isinstance(call.arguments[0], Name)}
+    return Request(
+        tuple(dict.fromkeys([*columns, *spec.extras])), {*labels, *spec.labels}, len(columns) < len(names)
+    )
+
+
+def plan_for(spec: Spec, table: Table) -> Plan:
+    """The plan for a formula on data whose columns are like this table's."""
+    request = request_for(spec)
+    kinds: dict[str, Kind | str] = {}
+    for name in dict.fromkeys([*request.columns, *table.names]) if request.everything else request.columns:
+        if table.spelling(name) is not None:
+            try:
+                kinds[name] = table.column(name).kind
+            except LeastwiseError as error:  # It matters only if the formula keeps the column.
+                kinds[name] = str(error)
+    try:
+        return _plan(spec, tuple(kinds.items()), table.names)
+    except LeastwiseError as error:
+        # Where text stands in the place of numbers, a stray entry is the likelier cause and the better message.
+        if "text or a factor" in str(error):
+            for name, kind in kinds.items():
+                if kind == "text" and name not in request.labels:
+                    require_not_numbers(table, name)
+        raise
+
+
+def replanned(spec: Spec, kinds: Mapping[str, Kind], others: tuple[str, ...]) -> Plan:
+    """A plan from the three things that define one, with no data."""
+    return _Planner(spec, kinds, (), others).plan()
+
+
+@lru_cache(maxsize=128)
+def _plan(spec: Spec, kinds: tuple[tuple[str, str], ...], names: tuple[str, ...]) -> Plan:
+    return _Planner(spec, dict(kinds), names, None).plan()
+
+
+class _Planner:
+    def __init__(
+        self, spec: Spec, kinds: Mapping[str, str], names: tuple[str, ...], others: tuple[str, ...] | None
+    ) -> None:
+        self.spec, self.kinds, self.names, self.others = spec, kinds, names, others
+        self.compiler = Compiler(spec.formula, self.kind_of)
+        self.left, self.right = _parsed(spec.formula)
+        self.used: dict[str, Kind] = {}
+
+    def kind_of(self, node: Name) -> Kind | None:
+        kind = self.kinds.get(node.name)
+        if kind is None:
+            if node.name in CONSTANTS and not node.quoted:
+                return None
+            refuse(self.spec.formula, node.at, self.no_column(node.name))
+        if " " in kind:
+            raise LeastwiseError(kind)
+        return self.used.setdefault(node.name, kind)  # type: ignore[arg-type]
+
+    def no_column(self, name: str) -> str:
+        for whole in self.names:
+            unquoted = whole in self.spec.formula and f"`{whole}`" not in self.spec.formula
+            if name in whole and unquoted and quoted(whole) != whole:
+                return f"There is no column {name!r}. Put backticks round the column name: `{whole}`."
+        return f"There is no column {name!r}. {suggestion(name, self.names)}"
+
+    def other_columns(self) -> tuple[str, ...]:
+        if self.others is None:
+            taken = {n.name for n in walk(self.left) if isinstance(n, Name)} if self.left else set()
+            taken.update(self.spec.extras)
+            self.others = tuple(name for name in self.names if name not in taken)
+        return self.others
+
+    def is_number(self, node: Node) -> bool:
+        return not _is_factor(self.compiler.variable(node))
+
+    def variable(self, node: Node) -> Variable:
+        expression = self.compiler.variable(node)
+        if not varies(expression):
+            refuse(
+                self.spec.formula, node.at, f"{spelled(node)} is the same in every row. Use a column here."
+            )
+        return Variable(label(node), spelled(node), expression, _is_factor(expression))
+
+    def response(self, node: Node) -> Variable:
+        if isinstance(node, Name) and self.kind_of(node) in LABEL_KINDS:
+            problem = f"The response {node.name!r} is text or a factor, and a linear model needs numbers."
+            refuse(
+                self.spec.formula, node.at, f'{problem} For a 0/1 outcome, write I({spelled(node)} == "yes").'
+            )
+        self.compiler.number(node)
+        variable = self.variable(node)
+        return Variable(variable.name, variable.text, variable.expression, False)
+
+    def plan(self) -> Plan:
+        text, left = self.spec.formula, self.left
+        if left is None:
+            refuse(text, 0, 'The formula needs a response before the ~, as in "y ~ x".')
+        several = isinstance(left, Call) and left.function == "cbind" and left.arguments and not left.keywords
+        responses = tuple(map(self.response, left.arguments if several else [left]))  # type: ignore[union-attr]
+        expansion = Expansion(text, self.other_columns, self.is_number)
+        members = expansion.terms(self.right)
+        for node in expansion.variables:  # A misspelt name is a fault even in a term that is removed.
+            if isinstance(node, Name) and node.name not in self.kinds and self.names:
+                self.kind_of(node)
+        variables = {
+            i: self.variable(expansion.variables[i]) for i in sorted({i for t in members for i in t})
+        }
+        for i, variable in variables.items():
+            if any(variable.text == response.text for response in responses):
+                problem = f"{variable.name} is on both sides of the formula. Remove it from the right."
+                refuse(text, expansion.variables[i].at, problem)
+        terms = _coded([tuple(variables[i] for i in term) for term in members], expansion.intercept)
+        if sum(math.prod(len(v.suffixes) for v in term.variables) for term in terms) > MAX_COLUMNS:
+            raise LeastwiseError(
+                f"The formula makes more than {MAX_COLUMNS:,} columns, the limit. Use fewer terms."
+            )
+        for name in self.spec.extras:
+            if name not in self.kinds:
+                raise LeastwiseError(f"An option names a column that is not there. {self.no_column(name)}")
+            kind = self.kind_of(Name(name))
+            if name in (self.spec.weights, self.spec.counts) and kind not in ("number", "boolean"):
+                raise LeastwiseError(f"Weights and counts must be numbers, and {name!r} is of kind {kind}.")
+        offset = self.offset(expansion.offsets)
+        notes = tuple(expansion.notes)
+        return Plan(
+            self.spec, self.used, self.others or (), responses, offset, expansion.intercept, terms, notes
+        )
+
+    def offset(self, nodes: list[Node]) -> Variable | None:
+        if not nodes:
+            return None
+        parts = tuple(self.compiler.number(node) for node in nodes)
+        text = " + ".join(f"offset({spelled(node)})" for node in nodes)
+        total = parts[0] if len(parts) == 1 else ex.Arithmetic(parts, ("+",) * (len(parts) - 1))
+        return Variable(text, text, total, False)
+
+
+def _is_factor(expression: ex.Expression) -> bool:
+    return isinstance(expression, ex.Labels | AsFactor) or expression.is_boolean
+
+
+def _coded(members: list[tuple[Variable, ...]], intercept: bool) -> tuple[Term, ...]:
+    """R's rule: a factor takes contrasts where an earlier term contains the rest of its term."""
+    terms: list[Term] = []
+    containing: dict[Variable, set[int]] = {}
+    for variables in members:
+        factors = [variable for variable in variables if variable.is_factor]
+        in_full = set()
+        for factor in factors:
+            rest = [containing.get(other, set()) for other in variables if other is not factor]
+            if rest and not set.intersection(*rest):
+                in_full.add(factor)
+        if factors and not intercept:
+            in_full.add(factors[0])
+            intercept = True
+        for variable in variables:
+            containing.setdefault(variable, set()).add(len(terms))
+        terms.append(Term(variables, frozenset(in_full)))
+    return tuple(terms)

@@ -1,0 +1,49 @@
+"""Gather what a summary shows from a fitted model."""
+
+from leastwise.core.distributions import f_log10_p
+from leastwise.engine.model import Model
+from leastwise.inference.coefficients import coefficient_tests, log10_p_values, overall_f
+from leastwise.report.summary import Estimates, SummaryFacts
+
+
+def facts_of(model: Model, level: float = 0.95) -> SummaryFacts:
+    tests, tally, spec = coefficient_tests(model, level), model.statistic.tally, model.plan.spec
+    f, f_df = overall_f(model), (model.df_model, model.df)
+    return SummaryFacts(
+        formula=spec.formula,
+        response=model.response.name,
+        coefficients=Estimates(
+            names=model.names,
+            estimate=tests.estimate,
+            std_error=tests.std_error,
+            conf_low=tests.conf_low,
+            conf_high=tests.conf_high,
+            statistic=tests.statistic,
+            log10_p=log10_p_values(model),
+        ),
+        method=model.method,
+        extra=model.details,
+        aliased=model.aliased,
+        level=level,
+        covariance="classical" if model.covariance is None else model.covariance.name,
+        df=model.df,
+        n=model.n,
+        rows_dropped=tally.read - tally.used,
+        weights=spec.weights,
+        counts=spec.counts,
+        df_resid=model.df_resid,
+        rss=model.rss,
+        sigma2=model.sigma * model.sigma,
+        sigma2_ml=model.sigma2_ml,
+        loglik=model.loglik,
+        aic=model.aic,
+        bic=model.bic,
+        r2=model.r2,
+        adj_r2=model.adj_r2,
+        r2_kind=model.r2_kind,
+        f_stat=f if model.df_model else None,
+        f_df=f_df,
+        f_log10_p=float(f_log10_p(f, *f_df)),
+        digits=model.digits,
+        notes=model.notes,
+    )
