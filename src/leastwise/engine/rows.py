@@ -53,6 +53,11 @@ class Rows:
         """The rows of the design in orthonormal coordinates, as rank × rows."""
         return self.times(self.model.solution.basis_to_orthonormal)
 
+    @property
+    def absorbed_leverage(self) -> Floats | float:
+        """What absorbed factors add to each row's leverage, per unit of weight, as ``(q**2).sum(0)`` is."""
+        return 0.0
+
     @cached_property
     def residuals(self) -> Floats:
         solution = self.model.solution
