@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -194,6 +195,11 @@ class Model:
             *self.extra_notes,
             *(self.covariance.notes if self.covariance else ()),
         )
+
+    @cached_property
+    def remembered(self) -> dict[str, Any]:
+        """Small facts about the rows that took a pass to find, as plain values. They are saved with the model."""
+        return {}
 
     def rows_for(self, purpose: str) -> Source:
         """The fitted rows, or a refusal that says what needed them."""
