@@ -1,0 +1,1 @@
+"""Pictures of a fitted model. Importing a module of this package imports Matplotlib."""
