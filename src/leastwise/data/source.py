@@ -38,6 +38,11 @@ class Source(ABC):
         return ()
 
     @property
+    def rough_rows(self) -> int:
+        """About how many rows there are."""
+        return self.head.rows
+
+    @property
     @abstractmethod
     def head(self) -> Table:
         """The first table, which tells the names and kinds of the columns."""
@@ -63,8 +68,8 @@ class MemorySource(Source):
         yield self._table
 
 
-def polars_table(frame: Any, file: str | None = None, first_row: int = 0) -> Table:
-    return Table(frame.columns, frame.height, frame.get_column, file=file, first_row=first_row)
+def _polars_table(frame: Any) -> Table:
+    return Table(frame.columns, frame.height, frame.get_column)
 
 
 def open_source(data: Any, request: Request) -> Source:
@@ -75,7 +80,7 @@ def open_source(data: Any, request: Request) -> Source:
     library = kind.__module__.partition(".")[0] if kind else None
     # Shallow copies keep the columns as they are now, whatever is assigned to the frame later.
     if library == "polars":
-        return MemorySource(polars_table(data.clone()))
+        return MemorySource(_polars_table(data.clone()))
     if library == "pandas":
         frame = data.copy(deep=False)
         labels = frame.columns.tolist()
@@ -86,26 +91,26 @@ def open_source(data: Any, request: Request) -> Source:
         data = {name: data[name] for name in data.dtype.names}
     if isinstance(data, Mapping):
         return _of_mapping({str(name): values for name, values in data.items()}, request)
-    if isinstance(data, File | str | os.PathLike) or _is_list_of_paths(data):
-        from leastwise.data.streams import open_file_source
+    if (parted := as_parted(data)) is not None:
+        from leastwise.data.streams import open_parted
 
-        return open_file_source(data if isinstance(data, File) else File(data), request)
-    if type(data).__name__ == "LazyFrame":
-        from leastwise.data.streams import open_lazy_source
-
-        return open_lazy_source(data, request)
+        return open_parted(parted, request)
     if hasattr(data, "__arrow_c_stream__"):
         import polars as pl
 
-        return MemorySource(polars_table(pl.DataFrame(data)))
+        return MemorySource(_polars_table(pl.DataFrame(data)))
     raise LeastwiseError(
         f"Cannot read data from a {type(data).__name__}. Pass a pandas, Polars or Arrow table, a dict of columns, "
         "or a path. For a matrix and a vector, use lw.fit_arrays(X, y)."
     )
 
 
-def _is_list_of_paths(data: Any) -> bool:
-    return isinstance(data, list | tuple) and all(isinstance(item, str | os.PathLike) for item in data)
+def as_parted(data: Any) -> Any:
+    """Data that is read and not held, as a `File`, a Polars lazy frame or a Dask DataFrame. Otherwise None."""
+    if isinstance(data, File) or type(data).__name__ == "LazyFrame" or type(data).__module__.startswith("dask"):
+        return data
+    paths = data if isinstance(data, list | tuple) else [data]
+    return File(data) if all(isinstance(path, str | os.PathLike) for path in paths) else None
 
 
 def _of_mapping(columns: dict[str, Any], request: Request) -> Source:

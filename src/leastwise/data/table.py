@@ -15,6 +15,7 @@ from leastwise.data.factor import Factor
 from leastwise.notes import LeastwiseError, counted, suggestion
 
 Columns: TypeAlias = dict[str, Numbers | Factor]
+Digests: TypeAlias = dict[tuple[str, int, int], int]
 
 
 class Table:
@@ -32,7 +33,10 @@ class Table:
         """How many rows of the same file or frame come before these."""
         self._fetch = fetch
         self._columns: dict[str, Column] = {}
-        self._digests: dict[tuple[object, int, int], int] = {}
+        self.place = file
+        """What errors call these rows' home."""
+        self.digests: Digests | None = None if file else {}
+        """None for a file's rows, which nobody else can write to."""
 
     @cached_property
     def _count_of_name(self) -> dict[str, int]:
@@ -72,7 +76,7 @@ class Table:
             names, self.rows, lambda name: extra[name] if name in extra else self.column(name), file=self.file,
             first_row=self.first_row,
         )  # fmt: skip
-        table._digests = {key: digest for key, digest in self._digests.items() if key[0] not in extra}
+        table.digests = {key: digest for key, digest in (self.digests or {}).items() if key[0] not in extra}
         return table
 
     def read(self, names: Iterable[str], start: int, stop: int) -> Columns:
@@ -83,22 +87,24 @@ class Table:
         for name in names:
             column = self.column(name)
             columns[name] = values = column.read(rows)
+            if self.digests is None:
+                continue
             if column.matrix is None:
-                if not isinstance(values, Factor):
-                    self._verify(name, rows, values)
+                _verify(self.digests, name, rows, values.codes if isinstance(values, Factor) else values)
             elif column.matrix is not checked:
                 checked = column.matrix
-                self._verify("X", rows, checked[rows])
+                _verify(self.digests, "X", rows, checked[rows])
         return columns
-
-    def _verify(self, name: str, rows: slice, values: Numbers) -> None:
-        digest = xxhash.xxh3_64_intdigest(np.ascontiguousarray(values))  # type: ignore[arg-type]
-        if self._digests.setdefault((name, rows.start, rows.stop), digest) != digest:
-            raise LeastwiseError(
-                f"The data changed after the model was fitted: {name!r} now holds other values. "
-                "Fit the model again, or fit a copy of data that you mean to change."
-            )
 
     def where(self, row: int) -> str:
         """A row as the user counts it: from 1, with no header."""
-        return f"data row {self.first_row + row + 1}" + (f" of {self.file}" if self.file else "")
+        return f"data row {self.first_row + row + 1}" + (f" of {self.place}" if self.place else "")
+
+
+def _verify(digests: Digests, name: str, rows: slice, values: Numbers) -> None:
+    digest = xxhash.xxh3_64_intdigest(np.ascontiguousarray(values))  # type: ignore[arg-type]
+    if digests.setdefault((name, rows.start, rows.stop), digest) != digest:
+        raise LeastwiseError(
+            f"The data changed after the model was fitted: {name!r} now holds other values. "
+            "Fit the model again, or fit a copy of data that you mean to change."
+        )

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.core.arrays import Floats, row_norms
+from leastwise.core.arrays import Floats, Mask, row_norms
 from leastwise.core.solution import Solution
 from leastwise.data.source import Source
 from leastwise.engine.remarks import remarks_on
@@ -33,6 +33,14 @@ class Covariance:
     coefficient_df: Floats | None = None
     """For each design column, where they differ."""
     notes: tuple[Note, ...] = ()
+    unknown: Floats | None = None
+    """Orthonormal directions (k × rank) along which the variance is undefined, as for a row of leverage 1."""
+
+    def is_unknown_along(self, directions: Floats) -> Mask:
+        """For each row of unit length."""
+        if self.unknown is None:
+            return np.zeros(len(directions), dtype=bool)
+        return np.abs(directions @ self.unknown.T).max(axis=1, initial=0.0) > 1e-7  # type: ignore[no-any-return]
 
 
 @dataclass(frozen=True)
@@ -129,6 +137,9 @@ class Model:
             return self.sigma * lengths
         directions = loadings / np.where(lengths > 0, lengths, 1.0)[:, None]
         ratios = np.einsum("ij,ij->i", directions @ self.covariance.inner, directions)
+        # Two-way clustering can give a variance below zero.
+        negative = ratios < -1e-12 * np.abs(self.covariance.inner).max(initial=0.0)
+        ratios[negative | self.covariance.is_unknown_along(directions)] = np.nan
         return self.sigma * lengths * np.sqrt(np.maximum(ratios, 0.0))  # type: ignore[no-any-return]
 
     @cached_property
@@ -142,8 +153,8 @@ class Model:
         with np.errstate(over="ignore", invalid="ignore"):
             root = self.sigma * self.solution.root
             vcov: Floats = root @ root.T if self.covariance is None else root @ self.covariance.inner @ root.T
-        aliased = np.isnan(self.coef)
-        vcov[aliased] = vcov[:, aliased] = np.nan
+        undefined = np.isnan(self.se)
+        vcov[undefined] = vcov[:, undefined] = np.nan
         return vcov
 
     @property

@@ -17,7 +17,7 @@ from leastwise.core.origin import guess_origin, magnitudes
 from leastwise.core.solve import CAREFUL_ROWS
 from leastwise.core.summing import Precision, is_worth_compiling, summer
 from leastwise.data.levels import require_no_twins, require_not_numbers
-from leastwise.data.source import Source
+from leastwise.data.source import MemorySource, Source
 from leastwise.data.table import Table
 from leastwise.engine.driver import scan
 from leastwise.engine.evaluation import Evaluator, factor_on
@@ -76,7 +76,9 @@ class Pass:
     largest: Floats | None = None
 
     def over(self, source: Source) -> Statistic:
-        return reduce(operator.add, scan(source, self.plan.columns, partial(_sum_table, self)))
+        stream_rows = None if isinstance(source, MemorySource) else source.rough_rows
+        work = partial(_sum_table, self, stream_rows)
+        return reduce(operator.add, scan(source, self.plan.columns, work, operator.add))
 
     def survey(self, source: Source) -> Floats:
         """The `magnitudes` of all rows."""
@@ -95,20 +97,20 @@ class Pass:
         return Evaluator(design_for(plan, self.learned, tuple(f.levels for f in factors)), table, factors)
 
 
-def _first_precision(design: Design, rows: int) -> Precision:
+def _first_precision(design: Design, rows: int, streamed: bool) -> Precision:
     """Start high where extra bits are cheap, since that may spare a second pass."""
     layout = design.layout
-    if layout.slots and layout.dense <= _NARROW and is_worth_compiling(layout, rows, Precision.PLAIN):
+    if (layout.slots or streamed) and layout.dense <= _NARROW and is_worth_compiling(layout, rows, Precision.PLAIN):
         return Precision.EXTENDED
     return Precision.SPLIT if rows <= CAREFUL_ROWS else Precision.PLAIN
 
 
-def _sum_table(how: Pass, table: Table) -> Iterator[Statistic]:
+def _sum_table(how: Pass, stream_rows: int | None, table: Table) -> Iterator[Statistic]:
     plan, screen, evaluator = how.plan, screen_for(how.plan, table), how.evaluator(table)
     design = evaluator.design
-    layout = design.layout
-    precision = _first_precision(design, table.rows) if how.precision is None else how.precision
-    exact, compiled = precision > 0, is_worth_compiling(layout, table.rows, precision)
+    layout, rows = design.layout, max(table.rows, stream_rows or 0)
+    precision = _first_precision(design, rows, stream_rows is not None) if how.precision is None else how.precision
+    exact, compiled = precision > 0, is_worth_compiling(layout, rows, precision)
 
     def origin_from(sample: Block) -> Origin:
         return how.origin or guess_origin(sample, centre=plan.intercept, tilt=not exact, largest=how.largest)
@@ -132,17 +134,16 @@ def _sum_table(how: Pass, table: Table) -> Iterator[Statistic]:
     except LeastwiseError:
         _survey_table(how, table)  # Names the first row at fault, which the sample may have missed.
         raise
-    size = max(_ONE_BLOCK, 2**21 // len(layout.computed))
+    size = max(_ONE_BLOCK, min(2**21 // len(layout.computed), 2**21 if plan.is_plain else 2**15))
 
     def of_spans(spans: list[range]) -> Statistic:
         nonlocal suspect
         # Hope that nothing is missing. If something is, the sums show it, and the spans are read again.
         for careful in (True,) if suspect else (False, True):
             tally, sums = Tally(), summer(layout, origin, precision, compiled)
-            rows = size if plan.is_plain else min(size, 2**15)
             with np.errstate(all="ignore"):
                 for span in spans:
-                    for complete in screen.blocks(span, rows, tally, () if careful else plan.self_evident):
+                    for complete in screen.blocks(span, size, tally, () if careful else plan.self_evident):
                         sums.add(evaluator.block(complete, exact=exact, check=careful))
                 products = sums.total()
             if math.isfinite(products.sums.hi.trace()):

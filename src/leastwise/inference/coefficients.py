@@ -32,9 +32,7 @@ def t_tests(estimate: Floats, std_error: Floats, df: Floats | float, level: floa
     """A standard error of 0 leaves the test undefined."""
     statistic = estimate / np.where(std_error > 0, std_error, np.nan)
     margin = std_error * t_quantile((1 + require_level(level)) / 2, df)
-    return TTests(
-        estimate, std_error, statistic, t_p_value(statistic, df), estimate - margin, estimate + margin
-    )
+    return TTests(estimate, std_error, statistic, t_p_value(statistic, df), estimate - margin, estimate + margin)
 
 
 def coefficient_tests(model: Model, level: float = 0.95) -> TTests:
@@ -57,7 +55,7 @@ def wald_statistic(model: Model, departure: Floats, directions: Floats) -> float
     if model.covariance is None:
         return float(departure @ departure)
     inner = directions.T @ model.covariance.inner @ directions
-    if not np.isfinite(inner).all():
+    if not np.isfinite(inner).all() or model.covariance.is_unknown_along(directions.T).any():
         return math.nan
     variances, axes = np.linalg.eigh(inner)
     if variances[0] <= 1e-12 * max(variances[-1], 1e-12):

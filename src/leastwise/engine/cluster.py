@@ -1,0 +1,121 @@
+"""Run passes on a Dask cluster. Each worker reads its own parts, and only their results travel."""
+
+from __future__ import annotations
+
+import copy
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+from leastwise.data.source import Request, Source, as_parted, open_source
+from leastwise.data.streams import Part, PartedSource, PartitionPart, parts_of
+from leastwise.data.table import Table
+from leastwise.extras import needs_extra
+from leastwise.notes import LeastwiseError
+
+_CONNECT_SECONDS = 10
+_HEAD_ROWS = 1000
+
+
+class ClusterSource(PartedSource):
+    def __init__(self, parts: list[Part], request: Request, client: Any) -> None:
+        super().__init__(parts, request)
+        self.client = client
+
+    @property
+    def is_connected(self) -> bool:
+        """Once the client is closed, later passes read the parts here."""
+        return bool(self.client.status == "running")
+
+    @cached_property
+    def head(self) -> Table:
+        if not isinstance(self.parts[0], PartitionPart):
+            return super().head
+        for part in self.parts:
+            frame = self.client.compute(part.delayed.head(_HEAD_ROWS)).result()  # type: ignore[attr-defined]
+            if len(frame):
+                break
+        return open_source(frame, self.request).head
+
+    def map_parts(self, of_part: Callable[[Part], Iterable[Any]]) -> Iterator[list[Any]]:
+        """The results of each part, in the parts' order, whichever worker finishes first."""
+        import cloudpickle
+        from distributed import KilledWorker
+
+        job = cloudpickle.dumps(of_part)
+        ahead = 16 + 4 * sum(self.client.nthreads().values())
+        waiting, running = iter(self.parts), deque[Any]()
+        try:
+            for number in range(len(self.parts)):
+                while len(running) < ahead and (part := next(waiting, None)) is not None:
+                    running.append(self._submit(job, part))
+                results, learned = cloudpickle.loads(running.popleft().result())
+                if isinstance(results, LeastwiseError):
+                    raise results
+                # Reading a part finds its row count, its notes and the digests that later passes check.
+                vars(self.parts[number]).update(learned)
+                yield results
+        except KilledWorker:
+            raise LeastwiseError(
+                f"Part {number + 1} of the data killed every worker that tried it. Give the workers more memory, "
+                "or split the data into smaller parts."
+            ) from None
+        finally:
+            if running:
+                self.client.cancel(list(running))
+
+    def _submit(self, job: bytes, part: Part) -> Any:
+        import cloudpickle
+        from dask import delayed
+
+        frame = None
+        if isinstance(part, PartitionPart):
+            part = copy.copy(part)
+            frame, part.delayed = part.delayed, None
+        return self.client.compute(delayed(_run, pure=False)(job, cloudpickle.dumps(part), frame))
+
+
+def _run(job: bytes, pickled_part: bytes, frame: Any) -> bytes:
+    import cloudpickle
+
+    part = cloudpickle.loads(pickled_part)
+    if frame is not None:
+        part.frame = frame
+    results: Any
+    try:
+        results = list(cloudpickle.loads(job)(part))
+    except LeastwiseError as error:  # A refusal is an answer: Dask must not log it as a crash.
+        results = error
+    learned = {name: value for name, value in vars(part).items() if name not in ("frame", "delayed")}
+    return cloudpickle.dumps((results, learned))  # type: ignore[no-any-return]
+
+
+def open_on_cluster(data: Any, request: Request, client: Any) -> Source:
+    if getattr(client, "status", None) != "running" or not hasattr(client, "compute"):
+        raise LeastwiseError("client must be an open Dask client, such as dask.distributed.Client(address).")
+    if isinstance(data, PartedSource):
+        return ClusterSource(data.parts, request, client)
+    if (parted := as_parted(data)) is None:
+        raise LeastwiseError(
+            "client= is for data that the workers can read themselves: files, a lazy frame or a Dask DataFrame. "
+            "Data that is already in memory is fitted faster without it."
+        )
+    return ClusterSource(parts_of(parted, request), request, client)
+
+
+@contextmanager
+def connect(address: str) -> Iterator[Any]:
+    """A client of the scheduler at `address`."""
+    with needs_extra("dask", "A cluster"):
+        from distributed import Client
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS)
+    except (OSError, ValueError) as error:
+        raise LeastwiseError(
+            f"No Dask scheduler answers at {address}: {error}. Start one with `dask scheduler`, and give the "
+            "address that it prints."
+        ) from None
+    with client:
+        yield client
