@@ -8,13 +8,13 @@ cell of each slot. No dummy columns exist: a row touches one cell of a slot.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from leastwise.core.arrays import Floats, Ints
 from leastwise.core.extended import Extended, Reals, rounded, scaled, subtract, zeros
+from leastwise.core.lazy import cached_property
 
 _SAFE_EXPONENT = 100
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from leastwise.core.arrays import Floats, Ints
 from leastwise.core.extended import Reals, zeros
+from leastwise.core.lazy import cached_property
 
 
 class Contrast(NamedTuple):

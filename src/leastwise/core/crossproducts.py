@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from leastwise.core.arrays import ROUNDING, Floats, Ints
 from leastwise.core.block import Layout, Origin
 from leastwise.core.extended import Extended, add, matmul, multiply, scaled, subtract, widened, zeros
+from leastwise.core.lazy import cached_property
 
 EXTENDED_ROUNDING = 4 * ROUNDING**2
 
@@ -112,7 +112,5 @@ def _same(a: Origin, b: Origin) -> bool:
         a.root_weight_scale == b.root_weight_scale
         and np.array_equal(a.shift, b.shift)
         and np.array_equal(a.scale, b.scale)
-        and (
-            a.tilt is b.tilt or (a.tilt is not None and b.tilt is not None and np.array_equal(a.tilt, b.tilt))
-        )
+        and (a.tilt is b.tilt or (a.tilt is not None and b.tilt is not None and np.array_equal(a.tilt, b.tilt)))
     )

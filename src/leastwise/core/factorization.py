@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from leastwise.core.arrays import ROUNDING, Floats, Ints
 from leastwise.core.coding import Coding
 from leastwise.core.crossproducts import EXTENDED_ROUNDING, CrossProducts
 from leastwise.core.extended import Extended, Reals, rounded, square_root, widened
+from leastwise.core.lazy import cached_property
 
 RANK_TOLERANCE = 64 * ROUNDING
 _PANEL = 12
@@ -94,9 +94,7 @@ def factorize(statistic: CrossProducts, design: Coding, extended: bool) -> Facto
     return result
 
 
-def _in_doubles(
-    sums: Floats, offsets: Floats, norms: Floats
-) -> tuple[Floats, Ints, dict[int, Floats]] | None:
+def _in_doubles(sums: Floats, offsets: Floats, norms: Floats) -> tuple[Floats, Ints, dict[int, Floats]] | None:
     kept = norms.nonzero()[0]
     empty = {}
     if len(kept) < len(norms):

@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from leastwise.core.arrays import ROUNDING, Floats, Ints
 from leastwise.core.extended import Reals, add, matmul, multiply, rounded, scaled, subtract, widened
 from leastwise.core.factorization import Factorization
+from leastwise.core.lazy import cached_property
 
 _ESTIMABLE = 1e-9
 
@@ -68,9 +68,7 @@ class Solution:
         by_column = scale[statistic.layout.value_of_column[self.factorization.design.positions]]
         return by_column, float(scale[self.column]), statistic.origin.root_weight_scale
 
-    def _by_design_column(
-        self, values: Floats, response_power: int, weight_power: int, fill: float
-    ) -> Floats:
+    def _by_design_column(self, values: Floats, response_power: int, weight_power: int, fill: float) -> Floats:
         """Working quantities for the kept columns, as quantities in the user's units for all columns."""
         origin, width = self.factorization.statistic.origin, len(self.factorization.design.positions)
         if len(values) < width:

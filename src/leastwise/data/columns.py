@@ -7,13 +7,13 @@ import numbers
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from decimal import Decimal
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from leastwise.core.arrays import Ints
+from leastwise.core.lazy import cached_property
 from leastwise.data.factor import MISSING, Factor, Levels, factor_of_codes, factor_of_numbers
 from leastwise.notes import LeastwiseError
 
@@ -218,9 +218,7 @@ def _of_polars_text(series: pl.Series) -> Column:
         coded = factor_of_numbers(codes_of(series))
         if coded.levels.values[:1] == (MISSING,):
             coded = Factor(coded.codes - 1, Levels(coded.levels.values[1:]))
-        return FactorColumn(
-            factor_of_codes(coded.codes, [labels[c] for c in coded.levels.values]), "category"
-        )
+        return FactorColumn(factor_of_codes(coded.codes, [labels[c] for c in coded.levels.values]), "category")
     # A sample usually holds nearly every level, which spares one of the two passes of hashing.
     found = series.gather_every(1 + len(series) // 4096).drop_nulls().unique()
     as_enum = series.cast(pl.Enum(found), strict=False)

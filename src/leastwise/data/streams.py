@@ -5,9 +5,9 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
 from typing import Any
 
+from leastwise.core.lazy import cached_property
 from leastwise.data.files import File, TableFile, open_files
 from leastwise.data.files.source import LARGE_BYTES
 from leastwise.data.source import MemorySource, Request, Source, open_source

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 import xxhash
 
+from leastwise.core.lazy import cached_property
 from leastwise.data.columns import Column, Numbers, column_of
 from leastwise.data.factor import Factor
 from leastwise.notes import LeastwiseError, counted, suggestion

@@ -6,9 +6,9 @@ import copy
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
 from typing import Any
 
+from leastwise.core.lazy import cached_property
 from leastwise.data.source import Request, Source, as_parted, open_source
 from leastwise.data.streams import Part, PartedSource, PartitionPart, parts_of
 from leastwise.data.table import Table

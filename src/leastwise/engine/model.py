@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from leastwise.core.arrays import Floats, Mask, row_norms
+from leastwise.core.lazy import cached_property
 from leastwise.core.solution import Solution
 from leastwise.data.source import Source
 from leastwise.engine.remarks import remarks_on

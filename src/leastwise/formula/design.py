@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache, reduce
+from functools import lru_cache, reduce
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ import numpy as np
 from leastwise.core.arrays import Ints
 from leastwise.core.block import Layout, Slot
 from leastwise.core.coding import Coding, Contrast
+from leastwise.core.lazy import cached_property
 from leastwise.data.factor import Levels
 from leastwise.formula.contrasts import contrast
 from leastwise.formula.expressions import Learned
@@ -95,20 +96,13 @@ class Design:
     def layout(self) -> Layout:
         plan = self.plan
         computed = [len(value) > 1 or value[0][0].expression.rounds for value in plan.values]
-        return Layout(
-            len(plan.predictors), len(plan.targets), (False, *computed), tuple(self._slots.values())
-        )
+        return Layout(len(plan.predictors), len(plan.targets), (False, *computed), tuple(self._slots.values()))
 
     def shared_positions(self, other: Design) -> tuple[Ints, Ints]:
         """The basis columns that both designs have: their places here and there. The plans must be alike."""
         here, there = [np.arange(self.layout.dense)], [np.arange(self.layout.dense)]
-        moves = {
-            f: mine.positions_in(its)
-            for (f, mine), its in zip(self.levels_of.items(), other.levels, strict=True)
-        }
-        for ((factors, _), slot), (its_key, its_slot) in zip(
-            self._slots.items(), other._slots.items(), strict=True
-        ):
+        moves = {f: mine.positions_in(its) for (f, mine), its in zip(self.levels_of.items(), other.levels, strict=True)}
+        for ((factors, _), slot), (its_key, its_slot) in zip(self._slots.items(), other._slots.items(), strict=True):
             shared = [np.flatnonzero(moves[factor] >= 0) for factor in reversed(factors)]
             moved = [moves[factor][kept] for factor, kept in zip(reversed(factors), shared, strict=True)]
             here.append(slot.start + _cells(self._shape(factors), shared))
@@ -120,9 +114,7 @@ class Design:
         kept = {}
         for (factors, multiplier), slot in self._slots.items():
             if not multiplier:
-                filled = np.nonzero(
-                    squares[slot.start : slot.start + slot.cells].reshape(self._shape(factors))
-                )
+                filled = np.nonzero(squares[slot.start : slot.start + slot.cells].reshape(self._shape(factors)))
                 kept.update(zip(reversed(factors), filled, strict=True))
         levels = tuple(self.levels_of[f].keep(sorted(set(kept[f].tolist()))) for f in self.plan.factors)
         return self if levels == self.levels else replace(self, levels=levels)
@@ -172,17 +164,13 @@ class Design:
             if all(encoding.ndim == 1 for encoding in encodings):
                 positions += grid[np.ix_(*encodings)].ravel().tolist()
             elif len(columns):
-                matrices = [
-                    e if e.ndim == 2 else np.eye(k)[:, e] for e, k in zip(encodings, grid.shape, strict=True)
-                ]
+                matrices = [e if e.ndim == 2 else np.eye(k)[:, e] for e, k in zip(encodings, grid.shape, strict=True)]
                 matrix = reduce(np.kron, matrices)
                 contrasts.append(Contrast(columns, grid.ravel(), matrix))
                 positions += grid.ravel()[np.abs(matrix).argmax(axis=0)].tolist()
         if len(set(names)) < len(names):
             name = Counter(names).most_common(1)[0][0]
-            raise LeastwiseError(
-                f"Two of the model's columns would be named {name!r}. Rename the data's column."
-            )
+            raise LeastwiseError(f"Two of the model's columns would be named {name!r}. Rename the data's column.")
         coding = Coding(self.layout.size, np.array(positions, dtype=np.intp), tuple(contrasts))
         return _Columns(tuple(names), coding, by_term)
 

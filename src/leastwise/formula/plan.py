@@ -8,10 +8,11 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import product
 from typing import NamedTuple, TypeAlias
 
+from leastwise.core.lazy import cached_property
 from leastwise.data.columns import LABEL_KINDS, Kind
 from leastwise.data.levels import require_not_numbers
 from leastwise.data.source import Request
@@ -202,9 +203,7 @@ def _request_for(spec: Spec) -> Request:
     names = [node for node in nodes if isinstance(node, Name) and id(node) not in options]
     columns = [n.name for n in names if n.quoted or n.name != "."]
     labels = {call.arguments[0].name for call in factors if isinstance(call.arguments[0], Name)}
-    return Request(
-        tuple(dict.fromkeys([*columns, *spec.extras])), {*labels, *spec.labels}, len(columns) < len(names)
-    )
+    return Request(tuple(dict.fromkeys([*columns, *spec.extras])), {*labels, *spec.labels}, len(columns) < len(names))
 
 
 def plan_for(spec: Spec, table: Table) -> Plan:
@@ -277,17 +276,13 @@ class _Planner:
     def variable(self, node: Node) -> Variable:
         expression = self.compiler.variable(node)
         if not varies(expression):
-            refuse(
-                self.spec.formula, node.at, f"{spelled(node)} is the same in every row. Use a column here."
-            )
+            refuse(self.spec.formula, node.at, f"{spelled(node)} is the same in every row. Use a column here.")
         return Variable(label(node), spelled(node), expression, _is_factor(expression))
 
     def response(self, node: Node) -> Variable:
         if isinstance(node, Name) and self.kind_of(node) in LABEL_KINDS:
             problem = f"The response {node.name!r} is text or a factor, and a linear model needs numbers."
-            refuse(
-                self.spec.formula, node.at, f'{problem} For a 0/1 outcome, write I({spelled(node)} == "yes").'
-            )
+            refuse(self.spec.formula, node.at, f'{problem} For a 0/1 outcome, write I({spelled(node)} == "yes").')
         self.compiler.number(node)
         variable = self.variable(node)
         return Variable(variable.name, variable.text, variable.expression, False)
@@ -303,18 +298,14 @@ class _Planner:
         for node in expansion.variables:  # A misspelt name is a fault even in a term that is removed.
             if isinstance(node, Name) and node.name not in self.kinds and self.names:
                 self.kind_of(node)
-        variables = {
-            i: self.variable(expansion.variables[i]) for i in sorted({i for t in members for i in t})
-        }
+        variables = {i: self.variable(expansion.variables[i]) for i in sorted({i for t in members for i in t})}
         for i, variable in variables.items():
             if any(variable.text == response.text for response in responses):
                 problem = f"{variable.name} is on both sides of the formula. Remove it from the right."
                 refuse(text, expansion.variables[i].at, problem)
         terms = _coded([tuple(variables[i] for i in term) for term in members], expansion.intercept)
         if sum(math.prod(len(v.suffixes) for v in term.variables) for term in terms) > MAX_COLUMNS:
-            raise LeastwiseError(
-                f"The formula makes more than {MAX_COLUMNS:,} columns, the limit. Use fewer terms."
-            )
+            raise LeastwiseError(f"The formula makes more than {MAX_COLUMNS:,} columns, the limit. Use fewer terms.")
         for name in self.spec.extras:
             if name not in self.kinds:
                 raise LeastwiseError(f"An option names a column that is not there. {self.no_column(name)}")
@@ -323,9 +314,7 @@ class _Planner:
                 raise LeastwiseError(f"Weights and counts must be numbers, and {name!r} is of kind {kind}.")
         offset = self.offset(expansion.offsets)
         notes = tuple(expansion.notes)
-        return Plan(
-            self.spec, self.used, self.others or (), responses, offset, expansion.intercept, terms, notes
-        )
+        return Plan(self.spec, self.used, self.others or (), responses, offset, expansion.intercept, terms, notes)
 
     def offset(self, nodes: list[Node]) -> Variable | None:
         if not nodes:
