@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,6 +13,7 @@ import numpy as np
 from leastwise.core.arrays import Floats
 from leastwise.core.block import Block
 from leastwise.core.extended import Reals, rounded
+from leastwise.core.lazy import cached_property
 from leastwise.core.solve import tolerance_for
 from leastwise.data.factor import Factor
 from leastwise.data.source import Source
