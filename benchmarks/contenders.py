@@ -16,10 +16,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+PATIENCE = 8.0  # seconds
+
 
 @dataclass(frozen=True)
 class Effort:
-    """Repeat at least `repeats` times, and until `seconds` have been spent."""
+    """Repeat at least `repeats` times, and until `seconds` have been spent. A slow job stops at `PATIENCE`."""
 
     repeats: int
     seconds: float
@@ -38,9 +40,8 @@ def _unchanged(result: Any) -> Any:
 
 
 def _best(timed: Callable[[], float], effort: Effort) -> float:
-    times: list[float] = []
-    start = time.perf_counter()
-    while len(times) < effort.repeats or time.perf_counter() - start < effort.seconds:
+    times = [timed()]
+    while sum(times) < (PATIENCE if len(times) < effort.repeats else effort.seconds):
         times.append(timed())
     return min(times)
 
@@ -141,8 +142,8 @@ result <- .call()
 cat("\\n", sprintf("%.17g", as.double(c(.figure, {answer}))))
 """
 _R_TIME = """
-.times <- c()
-while (length(.times) < {repeats} || sum(.times) < {seconds}) .times <- c(.times, .timed())
+.times <- .timed()
+while (sum(.times) < if (length(.times) < {repeats}) {patience} else {seconds}) .times <- c(.times, .timed())
 .figure <- min(.times)
 """
 _R_MEMORY = """
@@ -176,7 +177,7 @@ class RCode:
         return [float("nan" if text == "NA" else text) for text in last_line.split()]
 
     def time(self, effort: Effort) -> Timing:
-        seconds, *values = self._run(_R_TIME.format(repeats=effort.repeats, seconds=effort.seconds))
+        seconds, *values = self._run(_R_TIME.format(patience=PATIENCE, **vars(effort)))
         return Timing(seconds, self.read(values))
 
     def memory(self) -> float:

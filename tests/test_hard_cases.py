@@ -6,6 +6,7 @@ import json
 import re
 import warnings
 
+import exact
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -54,10 +55,11 @@ NOTES = {
     "single_level_factor": [r"\bg\b"],
     "missing_values": [r"\b2\b", r"\by\b", r"\bx\b"],
     "duplicate_predictor": ["x2 = x"],
-    "start_end_duration": ["duration = ", "start", "end"],
     "dummy_trap": ["dc = ", "da", "db"],
 }
-FITS = [name for name, case in CASES.items() if case["expected"]["outcome"] == "fit"]
+# This case's recorded values are exact for the file's decimals, which differ from its doubles in the eighth digit.
+OF_DECIMALS = "start_end_duration"
+FITS = [name for name, case in CASES.items() if case["expected"]["outcome"] == "fit" and name != OF_DECIMALS]
 
 
 def parse(cells, is_date):
@@ -117,7 +119,7 @@ def warned(caught):
 
 
 def test_every_case_is_tested():
-    assert sorted(CASES) == sorted([*FITS, *REFUSALS, *REFUSED_OR_WARNED])
+    assert sorted(CASES) == sorted([*FITS, OF_DECIMALS, *REFUSALS, *REFUSED_OR_WARNED])
     assert WARNINGS.keys() == {name for name in FITS if "must_warn" in CASES[name]["expected"]}
 
 
@@ -149,6 +151,23 @@ def test_fit(name, run):
         assert_close(np.asarray(table["sum_sq"]), [*want["anova"].values(), want["rss"]], 1e-12, what="anova")
     if "predict" in want:
         assert_close(predicted, want["predict"], 1e-12, what="predict")
+
+
+def test_a_dependency_hidden_by_the_rounding_of_big_columns(run):
+    fit, _ = run(OF_DECIMALS)
+    assert list(fit.aliased) == ["duration"]
+    assert_says(notes_text(fit), ["duration = .*start", "duration = .*end"])
+
+    data = pl.read_csv(FOLDER / CASES[OF_DECIMALS]["csv"])
+    y, start, end = (data[name].to_numpy() for name in ("y", "start", "end"))
+    doubles = exact.least_squares([start, end], y)
+    assert_close(fit.coef, [*doubles.coef, None], 1e-13, what="coef")
+    assert_close(fit.se, [*doubles.se, None], 1e-13, what="se")
+    assert (fit.n, fit.df_resid) == (12, 9)
+
+    tenths = exact.least_squares([np.round(10 * start), np.round(10 * end)], y)
+    recorded = CASES[OF_DECIMALS]["expected"]["coef"]
+    assert_close(np.multiply(tenths.coef, [1, 10, 10]), recorded[:3], 1e-13, what="recorded")
 
 
 @pytest.mark.parametrize("name", REFUSALS)

@@ -100,8 +100,11 @@ def pyfixest(formula: str, frame: pl.DataFrame) -> Call:
     return Call("pyfixest", prepare, lambda fit: answer(fit.coef().index, fit.coef(), fit.se()))
 
 
-def statsmodels(design: Callable[[], pl.DataFrame], response: str, method: str = "qr") -> Call:
-    """statsmodels' formulas are slow, so it takes arrays, made from the table on the clock."""
+def statsmodels(design: Callable[[], pl.DataFrame], response: str) -> Call:
+    """statsmodels' formulas are slow, so it takes arrays, made from the table on the clock.
+
+    Its default method is both faster and more accurate than its QR.
+    """
 
     def prepare() -> Timed:
         from statsmodels.regression.linear_model import OLS
@@ -110,7 +113,7 @@ def statsmodels(design: Callable[[], pl.DataFrame], response: str, method: str =
             table = design()
             predictors = table.drop(response).with_columns(const=1.0)
             X, y = predictors.to_numpy(order="fortran"), table[response].to_numpy()
-            fit = OLS(y, X, hasconst=True).fit(method=method)
+            fit = OLS(y, X, hasconst=True).fit()
             return predictors.columns, fit.params, fit.bse
 
         return timed
@@ -135,8 +138,7 @@ def numeric(setting: Setting, n: int, p: int, condition: float = 1) -> Contest:
         polars_ds(lambda: frame, "y"),
         polars_reg(formula, frame),
         pyfixest(formula, frame),
-        # Its QR route inverts RᵀR for standard errors, and loses as much as the normal equations do.
-        statsmodels(lambda: frame, "y", "qr" if condition == 1 else "pinv"),
+        statsmodels(lambda: frame, "y"),
     ]
     digits = exact_digits(lambda: frame, "y") if p <= MOST_EXACT_COLUMNS else None
     return Contest(leastwise(formula, frame), peers, digits)
@@ -184,9 +186,7 @@ def command(setting: Setting, first_run: bool) -> Contest:
     """Both print their summaries, which hold too few digits to count."""
     arguments = [ROOT / "examples" / "advertising.csv", "sales ~ advertising"]
     ours = Command("leastwise", [LEASTWISE, "fit", *arguments], first_run=first_run)
-    return Contest(
-        ours, [Command("statsmodels script", [sys.executable, "-c", STATSMODELS_SCRIPT, *arguments])]
-    )
+    return Contest(ours, [Command("statsmodels script", [sys.executable, "-c", STATSMODELS_SCRIPT, *arguments])])
 
 
 WORKLOADS = [
@@ -197,9 +197,7 @@ WORKLOADS = [
     Workload("100x3", partial(numeric, n=100, p=3), target=2, min_digits=13),
     Workload("flights", flights, target=10),
     # The peers that solve the normal equations in doubles keep almost no digits here, so they set no pace.
-    Workload(
-        "ill-conditioned", partial(numeric, n=10**6, p=10, condition=1e7), target=5, against="statsmodels"
-    ),
+    Workload("ill-conditioned", partial(numeric, n=10**6, p=10, condition=1e7), target=5, against="statsmodels"),
     Workload("command", partial(command, first_run=False), target=2.5),
     Workload("command-first-run", partial(command, first_run=True), target=2.5),
 ]
