@@ -11,7 +11,6 @@ NEARLY_ONE = 1 - 1e-10
 
 def leverage(rows: Rows) -> Floats:
     """Each row's leverage, absorbed factors included. With counts, that of one of the row's copies."""
-    own: Floats = np.einsum("ij,ij->j", rows.q, rows.q)
-    if rows.weights is not None:
-        own *= rows.weights
-    return np.minimum(own + rows.absorbed_leverage, 1.0)
+    q = rows.q if rows.weights is None else rows.q * np.sqrt(rows.weights)
+    absorbed = rows.absorbed_leverage if rows.weights is None else rows.absorbed_leverage * rows.weights
+    return np.minimum(np.einsum("ij,ij->j", q, q) + absorbed, 1.0)  # type: ignore[no-any-return]

@@ -1,0 +1,157 @@
+"""Compiled passes over the rows of a fitted design that has no factors: scores, and lengths of rows.
+
+Each reads its columns where they lie, as `kernels.add_plain` does, and works on a tile in the first-level cache.
+"""
+
+import numpy as np
+
+from leastwise.core.arrays import Floats, Ints
+from leastwise.core.block import Block, Origin
+from leastwise.core.compiled import add_product, fma, inner, kernel
+from leastwise.core.extended import rounded
+from leastwise.core.kernels import TILE, TILE_STRIDE, _add_dense, _load
+from leastwise.core.summing import _aligned_zeros, _places
+
+_NONE = np.empty(0)
+
+
+def score_products(
+    block: Block, origin: Origin, to_q: Floats, to_residual: Floats, weights: Floats | None, counts: Floats | None,
+    power: int,
+) -> tuple[Floats, float]:  # fmt: skip
+    """Σ count · (weight · residual)² q qᵀ / (1 − leverage)^power, and the largest leverage if `power` is not 0."""
+    sums = np.zeros((len(to_q), len(to_q), 2))
+    largest = _add_score_products(
+        sums, *_reading(block, origin), _padded(to_q), _padded(to_residual), _dense(weights), _dense(counts), power,
+        np.empty((3, 3)),
+    )  # fmt: skip
+    lower = sums.sum(axis=2)
+    return lower + np.tril(lower, -1).T, largest
+
+
+def group_scores(block: Block, origin: Origin, to_residual: Floats, codes: Ints, groups: int) -> Floats:
+    """Σ weight · residual · row for each group, as groups × basis."""
+    sums = np.zeros((groups, block.layout.dense))
+    codes = np.require(codes, np.int32, "CW")
+    _add_group_scores(sums, *_reading(block, origin), _padded(to_residual), _dense(block.weights), codes)
+    return sums
+
+
+def values_and_squares(
+    block: Block, origin: Origin, to_value: Floats, combinations: Floats, multiples: Floats
+) -> tuple[Floats, Floats]:
+    """One combination of the basis for each row, and a sum of `multiples` of the squares of other `combinations`."""
+    values, squares = np.empty(block.rows), np.zeros(block.rows)
+    _find_values_and_squares(
+        values, squares, *_reading(block, origin), _padded(to_value), _padded(combinations), _dense(multiples)
+    )
+    return values, squares
+
+
+def _reading(block: Block, origin: Origin) -> tuple[int, Ints, Floats, Floats, Floats, Floats]:
+    tile, other = _aligned_zeros((2, block.layout.dense + 4, TILE_STRIDE))
+    return block.rows, _places([rounded(value) for value in block.values]), origin.shift, origin.scale, tile, other
+
+
+def _dense(values: Floats | None) -> Floats:
+    return _NONE if values is None else np.require(values, np.float64, "CW")
+
+
+def _padded(combinations: Floats) -> Floats:
+    """Zeros make the width a multiple of four."""
+    padded = np.zeros((len(combinations), (combinations.shape[1] + 3) // 4 * 4))
+    padded[:, : combinations.shape[1]] = combinations
+    return padded
+
+
+@inner
+def _load_tile(tile: Floats, places: Ints, shift: Floats, scale: Floats, start: int, count: int) -> None:
+    for i in range(count):
+        tile[0, i] = 1.0
+    for j in range(1, len(places)):
+        _load(tile, j, places[j], start, count, shift[j], scale[j])
+
+
+@inner
+def _combine(out: Floats, multiples: Floats, tile: Floats, count: int) -> None:
+    """Four of the tile's rows at a time. Those with no part, as in half of a triangle, are skipped."""
+    for i in range(count):
+        out[i] = 0.0
+    for j in range(0, len(multiples), 4):
+        a, b, c, d = multiples[j], multiples[j + 1], multiples[j + 2], multiples[j + 3]
+        if a != 0.0 or b != 0.0 or c != 0.0 or d != 0.0:
+            w, x, y, z = tile[j], tile[j + 1], tile[j + 2], tile[j + 3]
+            for i in range(count):
+                out[i] = fma(d, z[i], fma(c, y[i], fma(b, x[i], fma(a, w[i], out[i]))))
+
+
+@kernel
+def _add_score_products(
+    sums: Floats, rows: int, places: Ints, shift: Floats, scale: Floats, tile: Floats, q: Floats, to_q: Floats,
+    to_residual: Floats, weights: Floats, counts: Floats, power: int, nine: Floats,
+) -> float:  # fmt: skip
+    rank, largest = len(to_q), 0.0
+    factor, squares = np.empty(TILE), np.empty(TILE)
+    for start in range(0, rows, TILE):
+        count = min(TILE, rows - start)
+        _load_tile(tile, places, shift, scale, start, count)
+        _combine(factor, to_residual[0], tile, count)
+        for k in range(rank):
+            _combine(q[k], to_q[k], tile, count)
+        if power:
+            for i in range(count):
+                squares[i] = 0.0
+            for k in range(rank):
+                coordinate = q[k]
+                for i in range(count):
+                    squares[i] = add_product(squares[i], coordinate[i], coordinate[i])
+            for i in range(count):
+                leverage = squares[i] * weights[start + i] if len(weights) else squares[i]
+                largest = max(largest, leverage)
+                factor[i] /= np.sqrt(1.0 - leverage) if power == 1 else 1.0 - leverage
+        for i in range(count if len(weights) else 0):
+            factor[i] *= weights[start + i]
+        for i in range(count if len(counts) else 0):
+            factor[i] *= np.sqrt(counts[start + i])
+        for k in range(rank):
+            coordinate = q[k]
+            for i in range(count):
+                coordinate[i] *= factor[i]
+        _add_dense(sums, q, rank, count, nine)
+    return largest
+
+
+@kernel
+def _add_group_scores(
+    sums: Floats, rows: int, places: Ints, shift: Floats, scale: Floats, tile: Floats, spare: Floats,
+    to_residual: Floats, weights: Floats, codes: Ints,
+) -> None:  # fmt: skip
+    factor = spare[0]
+    for start in range(0, rows, TILE):
+        count = min(TILE, rows - start)
+        _load_tile(tile, places, shift, scale, start, count)
+        _combine(factor, to_residual[0], tile, count)
+        for i in range(count if len(weights) else 0):
+            factor[i] *= weights[start + i]
+        for i in range(count):
+            group, multiple = np.uint64(codes[start + i]), factor[i]
+            for j in range(len(places)):
+                sums[group, j] = fma(multiple, tile[j, i], sums[group, j])
+
+
+@kernel
+def _find_values_and_squares(
+    values: Floats, squares: Floats, rows: int, places: Ints, shift: Floats, scale: Floats, tile: Floats,
+    spare: Floats, to_value: Floats, combinations: Floats, multiples: Floats,
+) -> None:  # fmt: skip
+    coordinate = spare[0]
+    for start in range(0, rows, TILE):
+        count = min(TILE, rows - start)
+        _load_tile(tile, places, shift, scale, start, count)
+        _combine(values[start:], to_value[0], tile, count)
+        total = squares[start:]
+        for k in range(len(combinations)):
+            _combine(coordinate, combinations[k], tile, count)
+            multiple = multiples[k]
+            for i in range(count):
+                total[i] = fma(multiple * coordinate[i], coordinate[i], total[i])

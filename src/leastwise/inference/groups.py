@@ -1,0 +1,172 @@
+"""Sums over the rows of each group, when a group's rows may lie in any of a stream's tables."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+
+from leastwise.core.arrays import Floats, Ints
+from leastwise.data.factor import Level, Levels
+from leastwise.engine.model import Model
+from leastwise.engine.rows import Rows, by_span
+from leastwise.notes import LeastwiseError
+
+Summarise: TypeAlias = Callable[[Rows, Ints, int], Floats]
+"""Given a block, its rows' groups and the number of groups, the sums for each group (groups × anything)."""
+
+MOST_NUMBERS = 2**28
+"""The most sums that a job may hold, which take 2 GB."""
+
+
+@dataclass(frozen=True)
+class GroupSums:
+    """A row for each group that has any fitted rows."""
+
+    sums: Floats
+    codes: Ints
+    """Columns × groups: each group's position among each column's `levels`."""
+    levels: Sequence[Sequence[Level]]
+
+    def __len__(self) -> int:
+        return len(self.sums)
+
+    def margin(self, column: int) -> Floats:
+        """The sums for the groups of one column alone."""
+        present, codes = np.unique(self.codes[column], return_inverse=True)
+        return summed_by(self.sums.T, codes, len(present))
+
+
+def summed_by(values: Floats, codes: Ints, groups: int) -> Floats:
+    """Values (k × rows) summed within groups, as groups × k."""
+    sums = np.empty((len(values), groups))
+    codes = codes.astype(np.intp, copy=False)
+    for total, row in zip(sums, values, strict=True):
+        total[:] = np.bincount(codes, row, groups)
+    return sums.T
+
+
+def sum_by_group(
+    model: Model, columns: Sequence[str], summarise: Summarise, purpose: str, block_rows: int | None = None
+) -> GroupSums:
+    """One pass that sums within each level of one column, or within each pair of levels of two."""
+    registers = [_Register() for _ in columns]
+    totals = _ByLevel() if len(columns) == 1 else _ByPair()
+    work = partial(_parts_of_span, tuple(columns), summarise)
+    for parts in by_span(model, work, purpose, also=columns, block_rows=block_rows):
+        for levels, codes, sums in parts:
+            totals.add([r.numbers(own)[c] for r, own, c in zip(registers, levels, codes, strict=True)], sums)
+    return GroupSums(*totals.finish(), [register.levels() for register in registers])
+
+
+def _parts_of_span(
+    columns: tuple[str, ...], summarise: Summarise, blocks: Iterator[Rows]
+) -> list[tuple[list[Levels], list[Ints], Floats]]:
+    parts = []
+    for rows in filter(len, blocks):
+        factors = [rows.labels(name) for name in columns]
+        for name, factor in zip(columns, factors, strict=True):
+            if factor.codes.min() < 0:
+                raise LeastwiseError(
+                    f"{name!r} is missing in {rows.complete.where(int(factor.codes.argmin()))}, which was fitted. "
+                    f"Fill it in, or fit again with cluster={name!r}, which leaves such rows out."
+                )
+        shape = [len(factor.levels) for factor in factors]
+        cells = factors[0].codes
+        if len(factors) == 2:
+            cells = cells.astype(np.int64) * shape[1] + factors[1].codes
+        present, codes = _compacted(cells, int(np.prod(shape, dtype=np.int64)))
+        sums = summarise(rows, codes, len(present))
+        parts.append(([factor.levels for factor in factors], list(np.unravel_index(present, shape)), sums))
+    return parts
+
+
+def _compacted(cells: Ints, possible: int) -> tuple[Ints, Ints]:
+    """The cells that occur, and each row's position among them."""
+    if possible > 8 * len(cells):
+        return np.unique(cells, return_inverse=True)
+    used = np.zeros(possible, dtype=bool)
+    used[cells] = True
+    present = np.flatnonzero(used)
+    return present, cells if len(present) == possible else (np.cumsum(used, dtype=np.int32) - 1).take(cells)
+
+
+class _Register:
+    """Numbers the levels of one column in the order in which the tables bring them."""
+
+    def __init__(self) -> None:
+        self._first: tuple[Level, ...] = ()
+        self._number_of: dict[Level, int] = {}
+        self._latest: Levels | None = None
+        self._numbers: Ints = np.arange(0)
+
+    def numbers(self, levels: Levels) -> Ints:
+        if self._latest is None:
+            self._first, self._numbers = levels.values, np.arange(len(levels))
+        elif levels is not self._latest and levels.values != self._latest.values:
+            known = self._number_of = self._number_of or {level: i for i, level in enumerate(self._first)}
+            self._numbers = np.array([known.setdefault(level, len(known)) for level in levels.values], dtype=np.int64)
+        self._latest = levels
+        return self._numbers
+
+    def levels(self) -> Sequence[Level]:
+        return list(self._number_of) or self._first
+
+
+def require_room(numbers: int, job: str, remedy: str) -> None:
+    if numbers > MOST_NUMBERS:
+        raise LeastwiseError(
+            f"{job} would hold {numbers * 8e-9:,.1f} GB in memory, and the limit is {MOST_NUMBERS * 8e-9:.1f} GB. "
+            + remedy
+        )
+
+
+class _ByLevel:
+    def __init__(self) -> None:
+        self._sums: Floats = np.zeros((0, 0))
+        self._seen = np.zeros(0, dtype=bool)
+
+    def add(self, codes: list[Ints], sums: Floats) -> None:
+        (groups,) = codes
+        if (needed := int(groups.max()) + 1) > len(self._seen):
+            old, size = len(self._seen), max(needed, len(self._seen) * 3 // 2)
+            grown = np.zeros((size, sums.shape[1]))
+            if old:
+                grown[:old] = self._sums
+            self._sums, self._seen = grown, np.concatenate([self._seen, np.zeros(size - old, dtype=bool)])
+        is_run = (np.diff(groups) == 1).all()
+        where = slice(groups[0], groups[-1] + 1) if is_run else groups
+        self._sums[where] += sums
+        self._seen[where] = True
+
+    def finish(self) -> tuple[Floats, Ints]:
+        present = np.flatnonzero(self._seen)
+        return self._sums if self._seen.all() else self._sums[present], present[None]
+
+
+class _ByPair:
+    """Pairs are too many for a table, so parts pile up and are merged each time the pile has doubled."""
+
+    def __init__(self) -> None:
+        self._keys: list[Ints] = []
+        self._sums: list[Floats] = []
+        self._piled = 0
+
+    def add(self, codes: list[Ints], sums: Floats) -> None:
+        self._keys.append(codes[0].astype(np.int64) << 32 | codes[1])
+        self._sums.append(sums)
+        self._piled += len(sums)
+        if self._piled > max(2**20, len(self._keys[0])):
+            self._merge()
+
+    def _merge(self) -> None:
+        keys, codes = np.unique(np.concatenate(self._keys), return_inverse=True)
+        values = np.concatenate([part.T for part in self._sums], axis=1)
+        self._keys, self._sums, self._piled = [keys], [summed_by(values, codes, len(keys))], 0
+
+    def finish(self) -> tuple[Floats, Ints]:
+        self._merge()
+        return self._sums[0], np.array([self._keys[0] >> 32, self._keys[0] & 0xFFFFFFFF])

@@ -1,0 +1,149 @@
+"""Row scores, from which every robust covariance is built.
+
+In orthonormal coordinates and units of σ the bread of the sandwich is the identity, so a covariance's `inner`
+is just the meat: a sum of products of scores.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from leastwise.core.arrays import Floats
+from leastwise.core.extended import rounded
+from leastwise.core.solve import tolerance_for
+from leastwise.engine.model import Covariance, Model
+from leastwise.engine.rows import Rows, by_span
+from leastwise.inference.leverage import NEARLY_ONE, leverage
+from leastwise.notes import Note, counted, listing
+
+PURPOSE = "A robust covariance"
+_WORTH_COMPILING = 4_000_000
+_WIDEST_FOR_KERNEL = 64
+_NAMED_ROWS = 5
+
+
+def suits_kernels(model: Model, rows: int) -> bool:
+    """Whether a pass over so many rows can be compiled, and repays loading Numba."""
+    layout = model.design.layout
+    return (
+        rows * layout.size > _WORTH_COMPILING
+        and type(model) is Model
+        and not layout.slots
+        and layout.dense <= _WIDEST_FOR_KERNEL
+        and model.solution.row_error <= tolerance_for(model.statistic.tally.used)
+    )
+
+
+def block_rows_for(model: Model, compiled: bool) -> int | None:
+    """A kernel keeps to the cache by itself, so it takes whole spans unless columns must be computed first."""
+    return (2**17 if model.plan.is_plain else 2**15) if compiled else None
+
+
+def unit_of(model: Model) -> float:
+    """σ, or 1 where there are no residuals to scale."""
+    return model.sigma if model.sigma > 0 else 1.0
+
+
+def whitened(rows: Rows) -> tuple[Floats, Floats]:
+    """The design (rank × rows) and the residuals over σ, both times the root of the precision weights."""
+    residuals = rows.residuals / unit_of(rows.model)
+    if rows.weights is None:
+        return rows.q, residuals
+    roots = np.sqrt(rows.weights)
+    return rows.q * roots, residuals * roots
+
+
+def scores_of(rows: Rows) -> Floats:
+    """The score of one copy of each row, as rank × rows."""
+    design, residuals = whitened(rows)
+    return design * residuals
+
+
+def to_standard_residual(model: Model) -> Floats:
+    return rounded(model.solution.basis_to_residual) / unit_of(model)  # type: ignore[no-any-return]
+
+
+def unknown_directions(products: Floats) -> Floats | None:
+    """Orthonormal rows that span a sum of outer products of vectors no longer than 1, or None if it is zero."""
+    sizes, axes = np.linalg.eigh(products)
+    present = sizes > 1e-12 * max(1.0, sizes.max(initial=0.0))
+    return axes[:, present].T if present.any() else None
+
+
+def heteroskedastic(model: Model, name: str) -> Covariance:
+    """HC0 to HC3."""
+    power = {"HC2": 1, "HC3": 2}.get(name, 0)
+    compiled = suits_kernels(model, model.statistic.tally.used) and not model.solution.is_perfect
+    rank = model.solution.rank
+    total = _Meat(rank)
+    work = partial(_meat_of_span, rank, power, compiled)
+    for part in by_span(model, work, PURPOSE, block_rows=block_rows_for(model, compiled)):
+        total.add(part)
+    inner = total.products
+    if name == "HC1":
+        inner *= model.n / model.df_resid if model.df_resid > 0 else math.nan
+    if not total.saturated:
+        return Covariance(name, inner, model.df_resid)
+    note = Note(
+        "leverage_one",
+        f"{name} divides by 1 − leverage, and the leverage is 1 in {counted(total.saturated, 'row')}: "
+        f"{listing(total.places)}{' among them' * (total.saturated > len(total.places))}. "
+        "The standard errors that rest on such a row are NaN.",
+        "The fit passes through that row whatever its response, as with a level that has one row. "
+        "Leave the row out, or merge the level with another.",
+        warns=True,
+    )
+    return Covariance(name, inner, model.df_resid, notes=(note,), unknown=unknown_directions(total.unknown))
+
+
+class _Meat:
+    """Running products of scores, with the rows of leverage 1 set apart."""
+
+    def __init__(self, rank: int) -> None:
+        self.products, self.unknown = np.zeros((2, rank, rank))
+        self.saturated = 0
+        self.places: list[str] = []
+
+    def add(self, other: _Meat) -> None:
+        self.products += other.products
+        self.unknown += other.unknown
+        self.saturated += other.saturated
+        self.places = [*self.places, *other.places][:_NAMED_ROWS]
+
+    def add_rows(self, rows: Rows, power: int) -> None:
+        design, factor = whitened(rows)
+        if power:
+            leverages = leverage(rows)
+            saturated = leverages > NEARLY_ONE
+            factor = np.where(saturated, 0.0, factor) / np.where(saturated, 1.0, 1 - leverages) ** (power / 2)
+            # A row that an absorbed level fits alone has no bearing on the listed coefficients.
+            found = np.flatnonzero(saturated)
+            found = found[np.square(design[:, found]).sum(axis=0) > 1e-12]
+            if len(found):
+                self.unknown += design[:, found] @ design[:, found].T
+                self.saturated += len(found)
+                self.places += [rows.complete.where(row) for row in found[:_NAMED_ROWS].tolist()]
+        scores = design * (factor if rows.counts is None else factor * np.sqrt(rows.counts))
+        self.products += scores @ scores.T
+
+
+def _meat_of_span(rank: int, power: int, compiled: bool, blocks: Iterator[Rows]) -> _Meat:
+    meat = _Meat(rank)
+    for rows in filter(len, blocks):
+        if compiled:
+            from leastwise.core.row_kernels import score_products
+
+            model = rows.model
+            products, largest = score_products(
+                rows.block, model.statistic.products.origin, rounded(model.solution.basis_to_orthonormal),
+                to_standard_residual(model), rows.weights, rows.counts, power,
+            )  # fmt: skip
+            if largest <= NEARLY_ONE:
+                meat.products += products
+                continue
+        meat.add_rows(rows, power)
+    return meat
