@@ -114,19 +114,33 @@ class Rows:
         return full
 
 
+class ModelWithOwnRows(Model):
+    """A model whose rows need more than the design to be worked out."""
+
+    @property
+    def needs_exact_rows(self) -> bool:
+        raise NotImplementedError
+
+    def rows_in(self, table: Table, new: bool) -> Callable[[Model, Complete, Block, bool], Rows]:
+        """What makes the `Rows` of this table."""
+        raise NotImplementedError
+
+
 def by_span(
     model: Model, work: Callable[[Iterator[Rows]], Result], purpose: str, *, also: Sequence[str] = (),
-    new: Source | None = None, block_rows: int | None = None,
+    new: Source | None = None, block_rows: int | None = None, exact: bool = False,
 ) -> Iterator[Result]:  # fmt: skip
     """Apply `work` to the blocks of each span of the fitted rows, in parallel, and yield its results in order.
 
     `purpose` names the job if the data is not to be had, and `also` lists other columns that `work` reads.
     With `new`, the rows are that source's: they need only the predictors, and have no residuals.
+    `exact` asks for double-double values even where this model could do without.
     """
     plan, design, tally = model.plan, model.design, model.statistic.tally
     source, fitted = new or model.rows_for(purpose), new is None
     names = plan.columns if fitted else plan.predictor_columns
-    exact = model.solution.row_error > tolerance_for(tally.used)
+    exact = exact or model.solution.row_error > tolerance_for(tally.used)
+    exact = exact or (isinstance(model, ModelWithOwnRows) and model.needs_exact_rows)
     clean = fitted and tally.used == tally.read
     size = block_rows or min(2**14, max(2**9, 2**18 // design.layout.size))
     # The rows stay behind when the work travels to another process.
@@ -135,14 +149,13 @@ def by_span(
     def of_table(table: Table) -> Iterator[Result]:
         screen = screen_for(plan, table) if fitted else Screen(table, names, plan.kinds)
         evaluator, trusted = Evaluator(design, table), frozenset(names if clean else ())
+        make = model.rows_in(table, not fitted) if isinstance(model, ModelWithOwnRows) else Rows
 
         def rows_of(complete: Complete) -> Rows:
             block = evaluator.block(complete, exact=exact, check=not fitted, responses=fitted)
-            return Rows(model, complete, block, exact)
+            return make(model, complete, block, exact)
 
-        return in_order(
-            lambda span: work(map(rows_of, screen.blocks(span, size, None, trusted))), spans_of(table.rows)
-        )
+        return in_order(lambda span: work(map(rows_of, screen.blocks(span, size, None, trusted))), spans_of(table.rows))
 
     return scan(source, tuple(dict.fromkeys([*names, *also])), of_table)
 
@@ -184,6 +197,4 @@ def per_row_batches(
 
 def joined(batches: Iterator[dict[str, Any]]) -> dict[str, Any]:
     parts = list(batches)
-    return (
-        parts[0] if len(parts) == 1 else {name: np.concatenate([p[name] for p in parts]) for name in parts[0]}
-    )
+    return parts[0] if len(parts) == 1 else {name: np.concatenate([p[name] for p in parts]) for name in parts[0]}

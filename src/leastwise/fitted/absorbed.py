@@ -1,7 +1,65 @@
 """The effects of absorbed factors."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from leastwise.data.output import Frame
 from leastwise.fitted.members import Members
+from leastwise.notes import LeastwiseError, listing, suggestion
+
+if TYPE_CHECKING:
+    from leastwise.engine.absorb import AbsorbedModel
 
 
 class Absorbed(Members):
     """The effects of absorbed factors."""
+
+    def _absorbed_model(self) -> AbsorbedModel | None:
+        from leastwise.engine.absorb import AbsorbedModel
+
+        return self._model if isinstance(self._model, AbsorbedModel) else None
+
+    @property
+    def absorbed(self) -> tuple[str, ...]:
+        """The names of the absorbed factors."""
+        model = self._absorbed_model()
+        return () if model is None else model.absorption.factors.names
+
+    @property
+    def within_r2(self) -> float:
+        """The share that the listed columns explain of what the absorbed factors leave. With none, it is `r2`."""
+        model = self._absorbed_model()
+        return self.r2 if model is None else model.within_r2
+
+    def absorbed_effects(self, factor: str | None = None) -> Frame:
+        """The effect of each level of an absorbed factor, as a table of ``level, effect``.
+
+        A row's fitted value is the sum of its levels' effects and of its columns times their coefficients. The factor
+        with most levels carries the constant. Each other has a level fixed at 0 in each connected set of levels.
+
+        Parameters
+        ----------
+        factor
+            Which factor, if several were absorbed.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> data = {"shop": ["a", "a", "b", "b"], "x": [0, 1, 0, 1], "y": [1, 3, 5, 8]}
+        >>> lw.fit("y ~ x", data, absorb="shop").absorbed_effects()["effect"].round(9).to_list()
+        [0.75, 5.25]
+        """
+        from leastwise.engine.labels import typed_levels
+
+        if (model := self._absorbed_model()) is None:
+            raise LeastwiseError('This fit absorbs no factor. Fit it with absorb="name".')
+        factors = model.absorption.factors
+        if factor is None and len(factors.names) > 1:
+            raise LeastwiseError(f"This fit absorbs {listing(factors.names)}. Name the one whose effects you want.")
+        name = factors.names[0] if factor is None else factor
+        if name not in factors.names:
+            raise LeastwiseError(f"{name!r} was not absorbed. {suggestion(str(name), factors.names, 'factors')}")
+        k = factors.names.index(name)
+        effects = model.level_effects()[factors.starts[k] : factors.starts[k + 1]]
+        return self._frame({"level": typed_levels(factors.levels[k], model.plan.kinds[name]), "effect": effects})
