@@ -54,7 +54,9 @@ def test_truncated_file_is_named(read, tmp_path, name):
 
 
 @pytest.mark.parametrize("write", [pl.DataFrame.write_parquet, pl.DataFrame.write_ipc])
-def test_columnar_batches(read, tmp_path, monkeypatch, write):
+@pytest.mark.parametrize("row_group", [2000, 1 << 20])
+def test_columnar_batches(read, tmp_path, monkeypatch, write, row_group):
+    monkeypatch.setattr(columnar, "_ROW_GROUP", row_group)
     monkeypatch.setattr(columnar, "CHUNK_BYTES", 1)
     write(frame := pl.DataFrame({"y": range(5000), "x": range(5000)}), tmp_path / "a[1]")
     assert read(tmp_path / "a[1]").equals(frame)
@@ -128,7 +130,7 @@ def test_sheet_mixes_numbers_and_text_numbers(read, tmp_path):
 
 def test_ods(read, tmp_path):
     frame = FRAME.with_columns(pl.col("day").cast(pl.Datetime) + dt.timedelta(hours=5))
-    frame.to_pandas().to_excel(tmp_path / "a.ods", index=False, startrow=2, startcol=1)
+    frame.to_pandas().to_excel(tmp_path / "a.ods", engine="odf", index=False, startrow=2, startcol=1)
     assert read(tmp_path / "a.ods", frame.columns).equals(frame)
 
 
@@ -149,8 +151,6 @@ def test_value_labels(read, tmp_path, write):
 
 def test_missing_codes(read, tmp_path):
     pyreadstat.write_sav(pd.DataFrame({"y": [1.5, -9]}), tmp_path / "a.sav", missing_ranges={"y": [-9]})
-    pyreadstat.write_dta(
-        pd.DataFrame({"y": [1.5, "a"]}), tmp_path / "a.dta", missing_user_values={"y": ["a"]}
-    )
+    pyreadstat.write_dta(pd.DataFrame({"y": [1.5, "a"]}), tmp_path / "a.dta", missing_user_values={"y": ["a"]})
     for name in ("a.sav", "a.dta"):
         assert read(tmp_path / name, "y")["y"].to_list() == [1.5, None]

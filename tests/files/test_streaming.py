@@ -56,9 +56,7 @@ def test_random_forms_give_the_written_values(read, seed):
 
 @pytest.mark.parametrize("columns", ["y x", "y w", "y x z w"])
 @pytest.mark.parametrize("line", [3, 40, 250, 400])
-@pytest.mark.parametrize(
-    "fault", [["1,2,3"], ["1,2,3,4,5"], ["1,2,3,4,"], ["1,2,3,4,5", "1,2,3"], ['1,"2,3",4']]
-)
+@pytest.mark.parametrize("fault", [["1,2,3"], ["1,2,3,4,5"], ["1,2,3,4,"], ["1,2,3,4,5", "1,2,3"], ['1,"2,3",4']])
 def test_ragged_row_is_refused_with_its_line(read, columns, line, fault):
     text = lines()
     text[line - 1 : line] = fault
@@ -116,9 +114,7 @@ def test_total_below_many_chunks(read):
 
 
 def test_aligned_text(read):
-    assert read("\n".join(f"  {line.replace(',', '   ')} " for line in lines())).equals(
-        read("\n".join(lines()))
-    )
+    assert read("\n".join(f"  {line.replace(',', '   ')} " for line in lines())).equals(read("\n".join(lines())))
 
 
 def test_decimals_are_correctly_rounded_in_every_form(read):
@@ -203,9 +199,7 @@ def test_mangled_text_is_read_or_refused(read, seed):
     data = bytearray("\n".join(lines(rng.choice([0, 2, 60]))).encode())
     for _ in range(rng.randint(1, 6)):
         at = rng.randrange(len(data) + 1)
-        data[at : at + rng.randint(0, 3)] = bytes(
-            rng.choices(b',;"\n\r\t .-#%\0\xe9\xff1e', k=rng.randint(1, 3))
-        )
+        data[at : at + rng.randint(0, 3)] = bytes(rng.choices(b',;"\n\r\t .-#%\0\xe9\xff1e', k=rng.randint(1, 3)))
     try:
         frame = read(bytes(data))
     except LeastwiseError as error:

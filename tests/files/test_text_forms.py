@@ -68,9 +68,7 @@ def test_form_gives_the_clean_values(read, form):
     assert note in read.notes if note else not read.notes
 
 
-@pytest.mark.parametrize(
-    "level", ["é", "Zürich", "“a”", "€", "ß", "µg", "Ñ", "São Tomé", "Бави", "扶碑", "✅ ℃"]
-)
+@pytest.mark.parametrize("level", ["é", "Zürich", "“a”", "€", "ß", "µg", "Ñ", "São Tomé", "Бави", "扶碑", "✅ ℃"])
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
 def test_encoding_of_little_evidence(read, level, encoding):
     level = level.encode(encoding, "replace").decode(encoding)
@@ -256,3 +254,18 @@ def test_unused_columns_may_hold_anything(read):
 def test_unclosed_quote(read):
     with pytest.raises(LeastwiseError, match=r"line 3 .*quote"):
         read('y,x,g\n1,2,a\n3,4,"b\n5,6,c\n')
+
+
+def test_last_row_that_only_sounds_like_a_summary(read):
+    assert read("y,x,g\n1,2007,Average\n9,2009,Poor\n5,2008,Average\n", "y x g").height == 3
+    assert read(FIVE + "2,2,Total\n").height == 6
+    assert [note.code for note in read.table.notes if note.warns] == ["file_last_row"]
+
+
+def test_one_short_decimal_settles_many_long_ones(read):
+    assert read("y;x\n" + "1;8,379\n" * 50 + "2;0,5\n")["x"][0] == 8.379
+    assert read('y,x,pair\n1,8.379,"1,2"\n2,3.5,"3,4"\n')["x"][0] == 8.379
+
+
+def test_inf_as_number_and_as_level(read):
+    assert read("y,x\n-Inf,INF\n2,SUP\n").rows() == [(float("-inf"), "INF"), (2, "SUP")]

@@ -13,7 +13,7 @@ from leastwise.data.files.header import Row, has_number, header_names
 from leastwise.data.files.numbers import MARKERS, is_number, marks_shown
 from leastwise.data.files.options import markers_of, option
 from leastwise.data.files.source import Source
-from leastwise.data.files.table import Request, TableFile
+from leastwise.data.files.table import Request, TableFile, folded
 from leastwise.data.files.totals import Totals
 from leastwise.notes import LeastwiseError, counted, listing
 
@@ -117,13 +117,21 @@ class CellFile(TableFile):
             if totals:
                 totals.add(batch)
                 if cells.last and batch.height:
-                    self._refuse_total(totals, batch, cells)
+                    self._check_last_row(totals, batch, cells)
             yield batch
 
-    def _refuse_total(self, totals: Totals, batch: pl.DataFrame, cells: Cells) -> None:
-        if summed := totals.summarised(batch, cells.last_fields()):
+    def _check_last_row(self, totals: Totals, batch: pl.DataFrame, cells: Cells) -> None:
+        fields = cells.last_fields()
+        if summed := totals.summarised(batch, fields):
             raise LeastwiseError(
                 f"{self.label}, {cells.place(batch.height - 1)}: the last row looks like a total or average "
                 f"of the others, in {listing([repr(name) for name in summed])}. Leave it out with "
                 f"{option('last_row', 'drop')}. If it is an observation, say 'keep' instead."
+            )
+        if label := next((f for f in fields if folded(f).rstrip(":s") in ("total", "grand total")), None):
+            self._note(
+                "file_last_row",
+                f"the last row is labelled {label!r}. It was kept, since it is not the sum of the others.",
+                f"To leave it out, say {option('last_row', 'drop')}.",
+                warns=True,
             )

@@ -10,6 +10,9 @@ from leastwise.data.files.options import refuse_other_options
 from leastwise.data.files.source import CHUNK_BYTES, LARGE_BYTES, Source
 from leastwise.data.files.table import Request, TableFile
 
+# The longest row group that the usual writers make. A far shorter window would decode it many times.
+_ROW_GROUP = 1 << 20
+
 
 class ColumnarFile(TableFile):
     """A Parquet file, an Arrow (Feather) file or an Arrow stream."""
@@ -52,14 +55,17 @@ class ColumnarFile(TableFile):
     def _read(self, columns: list[str]) -> Iterator[pl.DataFrame]:
         with self._reading():
             query = self._scan().select(pl.nth(self._positions[name]).alias(name) for name in columns)
-            step = max(2 * CHUNK_BYTES // self._row_bytes(columns), 1000)
-            if not columns or (self.rows or 0) <= step:
+            row_bytes, rows = self._row_bytes(columns), self.rows or 0
+            step = max(2 * CHUNK_BYTES // row_bytes, 1000)
+            if not columns or rows <= step:
                 yield self._tidy(query.collect())
-            elif self._kind == "parquet":
-                yield from map(self._tidy, query.collect_batches(chunk_size=step))
-            else:  # One streaming query would keep every mapped page of an Arrow file resident.
-                for start in range(0, self.rows or 0, step):
-                    yield self._tidy(query.slice(start, step).collect())
+                return
+            # One query over the whole file would read far ahead, and keep the mapped pages of Arrow resident.
+            wide = self._kind == "parquet" and step < _ROW_GROUP // 8
+            window = _ROW_GROUP if wide else 1 << step.bit_length()
+            for start in range(0, rows, window):
+                part = query.slice(start, window)
+                yield from map(self._tidy, part.collect_batches(chunk_size=step) if wide else [part.collect()])
 
     def _tidy(self, batch: pl.DataFrame) -> pl.DataFrame:
         return pl.DataFrame([self._without_declared(self._without_decimals(column)) for column in batch])

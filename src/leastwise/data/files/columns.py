@@ -91,8 +91,10 @@ class Column:
 
     def _likeliest_kind(self, values: pl.Series) -> Kind:
         """The type of most values. The rest are refused as strays, and never make the column a factor."""
-        if not values.str.contains(r"[0-9]|(?i)^[-+]?(?:true|false|inf)$").any():
-            return "text"
+        if not values.str.contains("[0-9]").any():
+            if values.str.contains("(?i)^(?:true|false)$").all():
+                return "boolean"
+            return "number" if values.str.contains("(?i)^[-+]?inf(?:inity)?$").all() else "text"
         counts = values.rename("value").value_counts()
         distinct, weights = counts["value"], counts["count"]
 
@@ -101,8 +103,6 @@ class Column:
 
         if most(distinct.cast(pl.Float64, strict=False).is_not_null()) or most(is_number(distinct)):
             return "number"
-        if distinct.str.to_lowercase().is_in(["true", "false"]).all():
-            return "boolean"
         if any(most(parse_dates(distinct, order).is_not_null()) for order in self._orders(distinct)):
             return "date"
         return "text"
@@ -225,9 +225,7 @@ class Column:
         values, text = raw, raw
 
         def cast(text: pl.Series) -> pl.Series:
-            return (text.str.replace(",", ".", literal=True) if self.mark == "," else text).cast(
-                dtype, strict=False
-            )
+            return (text.str.replace(",", ".", literal=True) if self.mark == "," else text).cast(dtype, strict=False)
 
         if raw.dtype == pl.String:
             values = cast(raw)
@@ -265,9 +263,7 @@ class Column:
         if self._unit is None and (signed := units != "").any():
             self._unit = units[_first(signed)]
             example = ": 12% is 12, not 0.12" if self._unit == "%" else ""
-            self._style.note(
-                "file_numbers", f"{self.name!r} was read without its {self._unit} sign{example}."
-            )
+            self._style.note("file_numbers", f"{self.name!r} was read without its {self._unit} sign{example}.")
         if self._unit:
             # 0.5 beside 50% may be either 0.5% or 50%, but 5 beside $5 is dollars.
             other = (units != self._unit) & nonzero
@@ -300,8 +296,9 @@ class Column:
             if counts:
                 mark = max(counts, key=counts.__getitem__)
                 # One mistyped 3,5 must not turn every 8.379 beside it into thousands.
-                outvoted = elsewhere - {mark} or int(unsure.sum()) > 20 * counts[mark]
-                if doubt and len(counts) == 1 and outvoted and (mark == "," or "," in elsewhere):
+                thousands = int((commas if mark == "." else unsure & ~commas).sum())
+                outvoted = elsewhere - {mark} or (mark == "," and thousands > 20 * counts[mark])
+                if doubt and len(counts) == 1 and thousands and outvoted:
                     raise doubt
                 return mark
             if doubt and len(elsewhere) == 1:
@@ -341,8 +338,7 @@ class Column:
             if cells.rows_before + index == 0 and alone and not any(map(_is_plain, cells.frame.row(0))):
                 remedy = f"If this is a row of units, leave it out with {skip}. Otherwise c{remedy[1:]}"
         raise _DoubtfulValue(
-            f"{self._at(cells, index)}: {self.name!r} holds {NOUNS[self.kind]}, "
-            f"except for {value!r}. {remedy}"
+            f"{self._at(cells, index)}: {self.name!r} holds {NOUNS[self.kind]}, except for {value!r}. {remedy}"
         )
 
 

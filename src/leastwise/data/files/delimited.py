@@ -96,9 +96,7 @@ class DelimitedFile(CellFile):
                 f"{self.label} has nothing on line {self._file.header_row}. Check the header_row option."
             )
         if best is None:
-            raise LeastwiseError(
-                f"{self.label} is empty: it has only blank lines. Check the step that wrote it."
-            )
+            raise LeastwiseError(f"{self.label} is empty: it has only blank lines. Check the step that wrote it.")
         return best[1:]
 
     def _named(self) -> int:
@@ -121,9 +119,7 @@ class DelimitedFile(CellFile):
             counting = aligned and firsts in ([str(i + s) for i in range(len(firsts))] for s in (0, 1))
             quoted = all(lines[line - 1].startswith('"') for line, _ in sample)
             if len(firsts) > 1 and (counting or (quoted and self._are_row_names(firsts, sample))):
-                self._note(
-                    "file_row_names", "each row starts with a row name, which the header does not list."
-                )
+                self._note("file_row_names", "each row starts with a row name, which the header does not list.")
                 return ["", *header], False
         return header, False
 
@@ -210,9 +206,7 @@ class DelimitedFile(CellFile):
         for chunk, last, split in self._split_chunks(names, numbers):
             if split is None or any(line <= skipped <= line + split[1] for skipped in self._skipped):
                 split = self._split_slowly(chunk, last, line, rows_before, names)
-            yield Cells(
-                split[0], last, partial(self._line_of, chunk, line), partial(self._last_fields, chunk, line)
-            )
+            yield Cells(split[0], last, partial(self._line_of, chunk, line), partial(self._last_fields, chunk, line))
             line, rows_before = line + split[1], rows_before + split[0].height
 
     def _chunk_rows(self, chunk: bytes, line: int) -> Iterable[Row]:
@@ -245,9 +239,7 @@ class DelimitedFile(CellFile):
                 fields = [""] * width
             for position, values in columns:
                 values.append(fields[position] or None)
-        frame = pl.DataFrame(
-            [pl.Series(n, values, pl.String) for n, (_, values) in zip(names, columns, strict=True)]
-        )
+        frame = pl.DataFrame([pl.Series(n, values, pl.String) for n, (_, values) in zip(names, columns, strict=True)])
         return frame, chunk.count(b"\n") + chunk.count(b"\r") - chunk.count(b"\r\n")
 
     def _ragged(self, line: int, row: int, fields: list[str], final: bool) -> LeastwiseError:

@@ -52,9 +52,7 @@ def find_header(rows: Sequence[Row], request: Request) -> tuple[Likeness, int] |
         width = len(fields)
         below = [row for _, row in rows[position + 1 : position + 9]]
         # One more field is a row name or a closing separator.
-        alike = sum(
-            len(row) == width or (width > 1 and abs(len(row) - width) == 1 < len(row)) for row in below
-        )
+        alike = sum(len(row) == width or (width > 1 and abs(len(row) - width) == 1 < len(row)) for row in below)
         regular = 2 * alike > len(below) or len(rows) == 1
         named = len(wanted.intersection(map(folded, header_names(fields)))) if wanted else 0
         wordy = not has_number(fields)

@@ -66,8 +66,7 @@ class JsonFile(CellFile):
             if text.strip():
                 if not isinstance(row := self._parse(text, line), dict):
                     raise LeastwiseError(
-                        f"{self.label}, {self._row_word} {line:,}: a row must be an object, such as "
-                        '{"y": 1, "x": 2}.'
+                        f'{self.label}, {self._row_word} {line:,}: a row must be an object, such as {{"y": 1, "x": 2}}.'
                     )
                 yield line, row
 

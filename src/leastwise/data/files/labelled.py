@@ -19,9 +19,7 @@ class LabelledFile(TableFile):
 
     def __init__(self, source: Source, request: Request, kind: str) -> None:
         super().__init__(source, request)
-        refuse_other_options(
-            self._file, self.label, "a Stata, SPSS or SAS file", ["encoding", "missing", "labels"]
-        )
+        refuse_other_options(self._file, self.label, "a Stata, SPSS or SAS file", ["encoding", "missing", "labels"])
         self._kind = kind
         if kind == "xport" and source.size % 80:  # It has no row count, so its reader would just stop early.
             raise source.damaged(ValueError("it ends inside an 80-byte record"))
@@ -41,9 +39,7 @@ class LabelledFile(TableFile):
             options["encoding"] = self._file.encoding
         try:
             with self._source.open() as stream:
-                data, about = getattr(pyreadstat, f"read_{self._kind}")(
-                    stream, output_format="dict", **options
-                )
+                data, about = getattr(pyreadstat, f"read_{self._kind}")(stream, output_format="dict", **options)
         except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError, OverflowError) as error:
             raise self._source.damaged(error) from None
         return data, about
@@ -85,9 +81,7 @@ class LabelledFile(TableFile):
         labelled = [code for code in codes if code in labels]
         if not labelled:
             return column
-        as_levels = (
-            name in self._request.as_text or self._file.labels == "levels" or column.dtype == pl.String
-        )
+        as_levels = name in self._request.as_text or self._file.labels == "levels" or column.dtype == pl.String
         if len(labelled) < len(codes) and not as_levels:
             self._note(
                 "file_labels",

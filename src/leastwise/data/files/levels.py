@@ -53,9 +53,7 @@ class LevelReader:
         numeric_markers = self._style.conventions()[1]
         among_numbers = marker in numeric_markers
         codes = others.str.contains(r"^[A-Z]{2,5}$")
-        like_a_code = (
-            re.fullmatch("[A-Z]+", marker) and marker != "NULL" and 2 * int(codes.sum()) > len(codes)
-        )
+        like_a_code = re.fullmatch("[A-Z]+", marker) and marker != "NULL" and 2 * int(codes.sum()) > len(codes)
         if self.name in self._style.quoted and spelling == "NA":
             missing, sure, reason = True, True, "it is bare where the levels are in quotes"
         elif self.name in self._style.quoted and spelling == QUOTED_NA and spelling not in numeric_markers:

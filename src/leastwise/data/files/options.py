@@ -134,7 +134,7 @@ def refuse_other_options(file: File, label: str, kind: str, allowed: Sequence[st
 def option(name: str, value: str | int | Sequence[str | int]) -> str:
     """An option as it is written in Python and on the command line."""
     text = str(value) if isinstance(value, str | int) else ",".join(map(str, value))
-    if not text or not all(c.isalnum() or c in ",.-_/" for c in text):
+    if not text[-1:].isalnum() or not all(c.isalnum() or c in ",.-_/" for c in text):
         text = repr(text)
     return f"lw.File(path, {name}={value!r}) or --{name.replace('_', '-')} {text}"
 

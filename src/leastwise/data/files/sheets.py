@@ -69,9 +69,7 @@ class SheetFile(CellFile):
             return [sheet] if sheet in alike else alike[:1]
         if str(sheet).isdecimal() and 1 <= int(sheet) <= len(sheets):
             return [sheets[int(sheet) - 1]]
-        raise LeastwiseError(
-            f"{self.label} has no sheet {sheet!r}. {suggestion(str(sheet), sheets, 'sheets')}"
-        )
+        raise LeastwiseError(f"{self.label} has no sheet {sheet!r}. {suggestion(str(sheet), sheets, 'sheets')}")
 
     def _choose_sheet(self, book: fastexcel.ExcelReader) -> tuple[str, pl.DataFrame, list[Row], int]:
         """The sheet that has the wanted columns, its cells, its first rows, and the header's position."""
@@ -81,9 +79,7 @@ class SheetFile(CellFile):
             if (grid := _grid(book, sheet, "string")).is_empty():
                 continue
             lines = self._filled_lines(grid).head(SEARCHED_ROWS + (self._file.header_row or 0))
-            rows = [
-                (n, list(row)) for n, row in zip(lines, grid[lines - 1].fill_null("").rows(), strict=True)
-            ]
+            rows = [(n, list(row)) for n, row in zip(lines, grid[lines - 1].fill_null("").rows(), strict=True)]
             if self._file.header_row == 0 and rows:
                 named, position = 0, 0
             elif found := find_header(rows, self._request):
@@ -127,13 +123,9 @@ class SheetFile(CellFile):
         frame = pl.DataFrame([self._grid.to_series(self._positions[name]).alias(name) for name in names])
         last = self._grid.tail(1).fill_null("").rows()
         used = self._positions.values()
-        yield Cells(
-            frame, True, self._lines.__getitem__, lambda: [f for i, f in enumerate(last[0]) if f or i in used]
-        )
+        yield Cells(frame, True, self._lines.__getitem__, lambda: [f for i, f in enumerate(last[0]) if f or i in used])
 
 
-def _grid(
-    book: fastexcel.ExcelReader, sheet: str, dtype: Literal["string", "float", "boolean"]
-) -> pl.DataFrame:
+def _grid(book: fastexcel.ExcelReader, sheet: str, dtype: Literal["string", "float", "boolean"]) -> pl.DataFrame:
     """All the cells from the sheet's first row on."""
     return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype).to_polars()

@@ -131,9 +131,7 @@ class Source:
             with ExitStack() as stack:
                 content = self.content
                 stream: IO[bytes] = (
-                    io.BytesIO(content)
-                    if isinstance(content, bytes)
-                    else stack.enter_context(open(content, "rb"))
+                    io.BytesIO(content) if isinstance(content, bytes) else stack.enter_context(open(content, "rb"))
                 )
                 if self.compression:
                     module = importlib.import_module(self.compression)
@@ -189,11 +187,7 @@ class Text:
 
     def _decide_encoding(self, sample: bytes) -> None:
         """UTF-8 is the plain form, and the library names anything else."""
-        if (
-            self.encoding is None
-            and b"\0" not in sample
-            and sample.decode(errors="ignore").encode() == sample
-        ):
+        if self.encoding is None and b"\0" not in sample and sample.decode(errors="ignore").encode() == sample:
             self.encoding = "utf_8"
         elif self.encoding is None:
             from charset_normalizer import from_bytes
@@ -208,8 +202,7 @@ class Text:
 
     def _undecodable(self, problem: str) -> LeastwiseError:
         return LeastwiseError(
-            f"{self.source.label} {problem}. If it is a table, name its encoding, as in "
-            f"{option('encoding', 'cp1250')}."
+            f"{self.source.label} {problem}. If it is a table, name its encoding, as in {option('encoding', 'cp1250')}."
         )
 
     def decode(self, chunk: bytes, line: int) -> str:

@@ -90,17 +90,13 @@ def split_regular(chunk: bytes, plan: Plan) -> tuple[pl.DataFrame, int] | None:
         if not _all_rows_have(chunk, sep, plan.width, frame.height):
             return None
         blank = frame.select(pl.all_horizontal(pl.all().is_null()).any()).item()
-        if blank and re.search(
-            rb"\n[ %s]*\r?\n" % re.escape(sep.encode()), b"\n" + chunk.removesuffix(b"\n") + b"\n"
-        ):
+        if blank and re.search(rb"\n[ %s]*\r?\n" % re.escape(sep.encode()), b"\n" + chunk.removesuffix(b"\n") + b"\n"):
             return None
     lines = count_byte(chunk, "\n") if quotes else frame.height
     return pl.DataFrame([frame[str(i)].alias(name) for name, i in plan.positions.items()]), lines
 
 
-def _read(
-    chunk: bytes, plan: Plan, taken: list[int], numbers: Mapping[int, str | None]
-) -> pl.DataFrame | None:
+def _read(chunk: bytes, plan: Plan, taken: list[int], numbers: Mapping[int, str | None]) -> pl.DataFrame | None:
     try:
         return pl.read_csv(
             chunk,

@@ -84,7 +84,8 @@ class TableFile(ABC):
     def _name_columns(self, header: Sequence[str], line: str = "") -> None:
         """Set the names from a header, in which an empty name marks a column that is not offered."""
         names, wanted = list(header), self._request.wanted
-        if absent := [name for name in wanted if name not in set(header)]:
+        present = set(header)
+        if absent := [name for name in wanted if name not in present]:
             keys = [folded(name) for name in header]
             respelt = []
             for name in absent:

@@ -52,8 +52,12 @@ class Totals:
             # Rounded figures need not add up exactly, and in a long column no ordinary value comes close.
             if abs(last - expected) <= (5e-3 if label else 1e-3 if others >= 20 else 1e-9) * abs(last):
                 matched.append(name)
-        if label:
+        if label and not label["mean"]:
             return matched
+        if label:  # Any year is close to the mean year, and Average may be a level.
+            texts = [column for column in last_batch if column.dtype == pl.String]
+            is_level = any(int((column == label.string).sum()) > 1 for column in texts)
+            return matched if len(matched) == filled and not is_level else []
         if not matched or len(matched) < filled:
             return []
         # One column alone convinces only beside empty cells, and when it is not mostly zeros.

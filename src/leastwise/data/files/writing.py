@@ -23,13 +23,7 @@ _PLAIN_NUMBER = r"^[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?$"
 
 @contextmanager
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
-    """A binary stream whose content replaces the file at `path` only if the block ends without an error.
-
-    Examples
-    --------
-    >>> with atomic_write("model.json") as stream:  # doctest: +SKIP
-    ...     stream.write(b"{}")
-    """
+    """A binary stream whose content replaces the file at `path` only if the block ends without an error."""
     given = os.path.expanduser(path)
     target = os.path.realpath(given)
     draft = os.path.join(os.path.dirname(target), f".leastwise-{os.urandom(6).hex()}.part")
@@ -106,9 +100,7 @@ def _text(batches: "Iterable[pl.DataFrame]", kind: str) -> Iterator[str]:
             yield batch.write_ndjson()
             continue
         if number == 0:
-            header = pl.DataFrame(
-                [[name] for name in inert(pl.Series(batch.columns, dtype=pl.String))], orient="col"
-            )
+            header = pl.DataFrame([[name] for name in inert(pl.Series(batch.columns, dtype=pl.String))], orient="col")
             yield header.write_csv(separator=sep, include_header=False)
         columns = [inert(c) if c.dtype in (pl.String, pl.Categorical, pl.Enum) else c for c in batch]
         yield pl.DataFrame(columns).write_csv(separator=sep, include_header=False)
