@@ -23,7 +23,7 @@ def score_products(
     sums = np.zeros((len(to_q), len(to_q), 2))
     largest = _add_score_products(
         sums, *_reading(block, origin), _padded(to_q), _padded(to_residual), _dense(weights), _dense(counts), power,
-        np.empty((3, 3)),
+        np.empty((len(sums) + 2,) * 2),
     )  # fmt: skip
     lower = sums.sum(axis=2)
     return lower + np.tril(lower, -1).T, largest
@@ -37,14 +37,10 @@ def group_scores(block: Block, origin: Origin, to_residual: Floats, codes: Ints,
     return sums
 
 
-def values_and_squares(
-    block: Block, origin: Origin, to_value: Floats, combinations: Floats, multiples: Floats
-) -> tuple[Floats, Floats]:
-    """One combination of the basis for each row, and a sum of `multiples` of the squares of other `combinations`."""
+def values_and_squares(block: Block, origin: Origin, to_value: Floats, to_q: Floats) -> tuple[Floats, Floats]:
+    """For each row, one combination of the basis, and the sum of the squares of several others."""
     values, squares = np.empty(block.rows), np.zeros(block.rows)
-    _find_values_and_squares(
-        values, squares, *_reading(block, origin), _padded(to_value), _padded(combinations), _dense(multiples)
-    )
+    _find_values_and_squares(values, squares, *_reading(block, origin), _padded(to_value), _padded(to_q))
     return values, squares
 
 
@@ -142,7 +138,7 @@ def _add_group_scores(
 @kernel
 def _find_values_and_squares(
     values: Floats, squares: Floats, rows: int, places: Ints, shift: Floats, scale: Floats, tile: Floats,
-    spare: Floats, to_value: Floats, combinations: Floats, multiples: Floats,
+    spare: Floats, to_value: Floats, to_q: Floats,
 ) -> None:  # fmt: skip
     coordinate = spare[0]
     for start in range(0, rows, TILE):
@@ -150,8 +146,7 @@ def _find_values_and_squares(
         _load_tile(tile, places, shift, scale, start, count)
         _combine(values[start:], to_value[0], tile, count)
         total = squares[start:]
-        for k in range(len(combinations)):
-            _combine(coordinate, combinations[k], tile, count)
-            multiple = multiples[k]
+        for k in range(len(to_q)):
+            _combine(coordinate, to_q[k], tile, count)
             for i in range(count):
-                total[i] = fma(multiple * coordinate[i], coordinate[i], total[i])
+                total[i] = fma(coordinate[i], coordinate[i], total[i])

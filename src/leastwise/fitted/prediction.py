@@ -1,7 +1,124 @@
-"""Prediction and inverse prediction."""
+"""Prediction, and its inverse."""
 
+from __future__ import annotations
+
+import os
+from typing import Any, Literal
+
+from leastwise.data.output import Frame, frame
+from leastwise.engine.rows import joined
 from leastwise.fitted.members import Members
+from leastwise.notes import warn
 
 
 class Prediction(Members):
-    """Prediction and inverse prediction."""
+    """Prediction, and its inverse."""
+
+    def predict(
+        self, new: Any = None, interval: Literal["confidence", "prediction"] | None = None, *, level: float = 0.95,
+        weights: Any = None, scale: Literal["model", "original"] = "model",
+        correction: Literal["normal", "smearing", "none"] | None = None, flag_extrapolation: bool | None = None,
+        out: str | os.PathLike[str] | None = None,
+    ) -> Frame:  # fmt: skip
+        """Predict the response, with a row for each input row.
+
+        Parameters
+        ----------
+        new
+            Any data that `leastwise.fit` takes, or a matrix for a model of plain columns. By default, the fitted rows.
+        interval
+            ``"confidence"`` for the mean response, or ``"prediction"`` for a new observation.
+        level
+            The interval's confidence level.
+        weights
+            The new rows' precision weights, as a column's name, an array or one number. By default they are read
+            from the column that weighted the fit. A weighted fit never takes them to be 1.
+        scale
+            ``"original"`` undoes the logarithm of a log response.
+        correction
+            How the original scale's bias is corrected: ``"normal"`` (the default) multiplies by exp(σ²/2),
+            ``"smearing"`` by the mean of exp(residual), and ``"none"`` leaves the median.
+        flag_extrapolation
+            Whether to add the column ``extrapolated``. By default it comes with an interval.
+        out
+            A file to write in bounded memory, in place of returning a table.
+
+        Returns
+        -------
+        Frame
+            ``fit``, and with an interval ``std_error`` (of the fit), ``lower``, ``upper`` and ``extrapolated``.
+            They are NaN for a row that lacks a predictor or cannot be estimated. With `out`, None.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> model = lw.fit("sales ~ ads", {"ads": [1, 2, 3, 4, 5], "sales": [1, 1, 2, 2, 4]})
+        >>> [round(value, 6) for value in model.predict({"ads": [4]}, "prediction").row(0)[:4]]
+        [2.7, 0.331662, 0.502806, 4.897194]
+        """
+        from leastwise.inference.prediction import FLAG, Predictions, Wanted, open_new
+
+        model = self._model
+        source = None if new is None else open_new(model, new, weights)
+        job = Predictions(model, source, Wanted(interval, level, weights, scale, correction, flag_extrapolation))
+
+        def table(columns: dict[str, Any], pandas: bool, index: Any = None) -> Frame:
+            result = frame(columns, pandas=pandas, index=index)
+            return _with_empty_flag(result, FLAG, pandas) if job.flag_is_unknown else result
+
+        result = None
+        if out is not None:
+            from leastwise.data.files.writing import write_table
+
+            write_table((table(columns, False).fill_nan(None) for columns in job.batches()), out)
+        elif source is None:
+            result = self._frame_by_row(joined(job.batches()))
+        else:
+            is_own_kind = type(new).__module__.startswith(("polars", "pyarrow"))
+            pandas = source.index is not None or (self._pandas and not is_own_kind)
+            result = table(joined(job.batches()), pandas, source.index)
+        warn(job.notes)
+        return result
+
+    def inverse_predict(
+        self, readings: Any, *, level: float = 0.95, weights: Any = None, mean_response: bool = False
+    ) -> Frame:
+        """Read a calibration line backwards: the predictor's value that gave some readings of the response.
+
+        Parameters
+        ----------
+        readings
+            A number, a list of replicates of one sample, or such a list for each of several samples. They are in the
+            units of the response's column, before any transform in the formula.
+        level
+            The confidence level of Fieller's interval, which is unbounded if the slope is not significant.
+        weights
+            The precision weight of one reading, for all samples or for each. A weighted fit needs it.
+        mean_response
+            Take each value as an exact mean, such as a specification limit, and not as a noisy reading.
+
+        Returns
+        -------
+        Frame
+            ``replicates, estimate, std_error, lower, upper, df, extrapolated``, with a row for each sample.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> line = lw.fit("signal ~ dose", {"dose": [0, 1, 2, 3], "signal": [0.1, 1.9, 4.1, 5.9]})
+        >>> round(line.inverse_predict([2.9, 3.1])["estimate"][0], 12)
+        1.5
+        """
+        from leastwise.inference.calibration import calibrate
+
+        columns, notes = calibrate(self._model, readings, level, weights, mean_response)
+        warn(notes)
+        return self._frame(columns)
+
+
+def _with_empty_flag(table: Frame, name: str, pandas: bool) -> Frame:
+    if pandas:
+        return table.assign(**{name: None}).astype({name: "boolean"})
+    import polars as pl
+
+    return table.with_columns(pl.lit(None, pl.Boolean).alias(name))
