@@ -1,7 +1,96 @@
 """Influence and checks of the assumptions."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from leastwise.core.arrays import Floats
+from leastwise.data.output import Frame
 from leastwise.fitted.members import Members
+from leastwise.notes import warn
+
+if TYPE_CHECKING:
+    from leastwise.report.checks import Checks
 
 
 class Diagnostics(Members):
     """Influence and checks of the assumptions."""
+
+    def influence(self, *, dfbetas: bool = False) -> Frame:
+        """What deleting each row would do to the fit.
+
+        Parameters
+        ----------
+        dfbetas
+            Whether to add a column ``dfbetas[NAME]`` for each coefficient: by how many standard errors the row
+            raises it.
+
+        Returns
+        -------
+        A row for each input row, NaN where it was dropped: ``fitted, residual, leverage, standardized,
+        studentized, cooks_d, dffits, outlier_p_value``. The last is Bonferroni's, and at most 1.
+
+        Examples
+        --------
+        >>> m = lw.fit("sales ~ ads", {"ads": [1, 2, 3, 4, 5], "sales": [1, 1, 2, 2, 4]})
+        >>> m.influence()["leverage"].round(12).to_list()
+        [0.6, 0.3, 0.2, 0.3, 0.6]
+        """
+        from leastwise.inference.influence import Influence
+
+        influence = Influence(self._model, dfbetas)
+        columns: dict[str, Floats] = {}
+        start = 0
+        # Filling the columns as blocks arrive keeps one copy of the result in memory, not two.
+        for batch in influence:
+            columns = columns or {name: np.empty(self._model.statistic.tally.read) for name in batch}
+            rows = slice(start, start := start + len(batch["fitted"]))
+            for name, values in batch.items():
+                columns[name][rows] = values
+        warn(influence.notes)
+        return self._frame_by_row(columns)
+
+    def vif(self) -> Frame:
+        """How much the other terms inflate each term's variance: ``term, df, vif, se_inflation``.
+
+        For a term of several columns, ``vif`` is the generalized VIF. ``se_inflation`` is its 2·df-th root: the
+        factor by which standard errors grow, which can be compared between terms. It needs no rows.
+
+        Examples
+        --------
+        >>> m = lw.fit("y ~ a + b", {"a": [1, 2, 3, 4], "b": [1, 3, 2, 4], "y": [1, 0, 2, 5]})
+        >>> m.vif()["vif"].round(4).to_list()
+        [2.7778, 2.7778]
+        """
+        from leastwise.inference.collinearity import inflations
+
+        found, notes = inflations(self._model)
+        warn(notes)
+        names = ("term", "df", "vif", "se_inflation")
+        return self._frame({name: [getattr(item, name) for item in found] for name in names})
+
+    def check(self, *, alpha: float = 0.01, lags: int = 1) -> Checks:
+        """Check linearity, constant variance, independence, normality, collinearity and influential rows.
+
+        It takes one pass over the rows, in bounded memory. A departure counts as a problem only if it is both
+        beyond chance and large enough to matter.
+
+        Parameters
+        ----------
+        alpha
+            The chance that each check mistakes noise for a departure.
+        lags
+            How many earlier rows the test of independence looks at, such as 12 for monthly data.
+
+        Examples
+        --------
+        >>> x = np.linspace(0, 3, 40)
+        >>> lw.fit("y ~ x", {"x": x, "y": np.exp(x)}).check()["linearity"].status
+        'problem'
+        """
+        from leastwise.inference.checks import findings
+        from leastwise.report.checks import Checks
+
+        return Checks(self.formula, findings(self._model, alpha, lags), self._pandas)

@@ -1,7 +1,115 @@
-"""Plots, the report and tables for papers."""
+"""Plots, the HTML report, and the attributes that other table makers read."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from leastwise.fitted.members import Members
+from leastwise.inference.coefficients import coefficient_tests
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MAKETABLES_MEMBERS = {
+    "N": "n", "r2": "r2", "adj_r2": "adj_r2", "rmse": "sigma", "ll": "loglik", "aic": "aic", "bic": "bic",
+    "fvalue": "f_stat", "f_pvalue": "f_p_value", "df_resid": "df_resid",
+}  # fmt: skip
 
 
 class Presentation(Members):
-    """Plots, the report and tables for papers."""
+    """Plots and the HTML report. A plot draws on the Matplotlib axes given, or on a new figure, and returns them."""
+
+    def plot_diagnostics(self, *, axes: Any = None) -> list[Axes]:
+        """Four panels: residuals against fitted values, their quantiles, their size, and their leverage.
+
+        The three rows that stand out most in each are numbered, from 1. A fit that has no leverages, as with
+        `errors`, has the first three panels only.
+        """
+        from leastwise.report.plots import pictures
+
+        return pictures.drawn(pictures.diagnostic_pictures(self._model), axes)
+
+    def plot_fit(
+        self, x: str | None = None, *, by: str | None = None, at: Mapping[str, Any] | None = None,
+        level: float = 0.95, ax: Axes | None = None,
+    ) -> Axes:  # fmt: skip
+        """The fitted mean along one predictor, with its confidence and prediction bands, over the rows.
+
+        Parameters
+        ----------
+        x
+            A column of the data. By default, the first numeric predictor.
+        by
+            A factor of up to 6 levels, each of which gets a line. By default, the first there is.
+        at
+            Values for the other predictors. By default a number is held at its mean, and a factor's levels
+            are averaged. Each row is moved to those values: it is drawn as the line plus its residual.
+        level
+            Of the bands. There is no prediction band where the variance differs between rows.
+        """
+        from leastwise.report.plots import pictures
+
+        return pictures.drawn([pictures.fit_picture(self._model, x, by, at or {}, level)], ax)[0]
+
+    def plot_coefficients(
+        self, terms: str | Sequence[str] | None = None, *, level: float = 0.95, ax: Axes | None = None
+    ) -> Axes:
+        """Coefficients with their intervals: those of the terms or names given, or all but the intercept."""
+        from leastwise.report.plots import pictures
+
+        return pictures.drawn([pictures.coefficient_picture(self._model, terms, level)], ax)[0]
+
+    def plot_added_variable(self, terms: str | Sequence[str] | None = None, *, axes: Any = None) -> list[Axes]:
+        """For each coefficient, the response against its column, both less what the other columns explain.
+
+        The slope is the coefficient, so the plot shows which rows it rests on.
+        """
+        from leastwise.report.plots import pictures
+
+        return pictures.drawn(pictures.added_variable_pictures(self._model, terms), axes)
+
+    def plot_partial_residuals(self, predictors: str | Sequence[str] | None = None, *, axes: Any = None) -> list[Axes]:
+        """For each column of the data that is in no interaction, its fitted effect plus the residuals.
+
+        Where the trend parts from the model's line, that predictor needs another shape.
+        """
+        from leastwise.report.plots import pictures
+
+        return pictures.drawn(pictures.partial_residual_pictures(self._model, predictors), axes)
+
+    def report(self, path: str | os.PathLike[str], *, title: str | None = None, level: float = 0.95) -> Path:
+        """Write one self-contained HTML page: the equation, the notes, the tables, the checks and the plots.
+
+        Returns the file's path. The page holds no script, and loads nothing.
+        """
+        from leastwise.report.page import write_report
+
+        return write_report(self._model, path, title, level).path
+
+    @property
+    def __maketables_coef_table__(self) -> Any:
+        import pandas as pd
+
+        columns = dict(zip(("b", "se", "t", "p", "ci95l", "ci95u"), coefficient_tests(self._model), strict=True))
+        return pd.DataFrame(columns, index=pd.Index(self.names, name="Coefficient")).drop(list(self.aliased))
+
+    def __maketables_stat__(self, key: str) -> Any:
+        model = self._model
+        if key == "se_type":
+            return "classical" if model.covariance is None else model.covariance.name
+        value = getattr(self, _MAKETABLES_MEMBERS[key]) if key in _MAKETABLES_MEMBERS else None
+        if key == "r2_within":
+            value = getattr(model, "within_r2", None)
+        return None if value is None or math.isnan(value) else value
+
+    @property
+    def __maketables_depvar__(self) -> str:
+        return self._model.response.name
+
+    @property
+    def __maketables_fixef_string__(self) -> str | None:
+        return "+".join(getattr(self._model, "absorbed", ())) or None

@@ -1,0 +1,70 @@
+"""Tables for papers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from leastwise.fitted.fit import Fit
+from leastwise.notes import LeastwiseError
+from leastwise.report import side_by_side as layout
+from leastwise.report.facts import facts_of
+from leastwise.report.table import Document
+
+
+def side_by_side(
+    *fits: Fit | Iterable[Fit] | Mapping[str, Fit], names: Sequence[str] | None = None, title: str = "",
+    beneath: layout.Beneath = "std_error", level: float = 0.95, stars: bool | Sequence[float] = False,
+    keep: str | Sequence[str] | None = None, drop: str | Sequence[str] = (),
+    labels: Mapping[str, str] | None = None, digits: int | None = None,
+    statistics: str | Sequence[str] = ("n", "r2", "adj_r2", "loglik", "aic"),
+    rows: Mapping[str, Sequence[object]] | None = None, footnotes: str | Sequence[str] = (),
+) -> Document:  # fmt: skip
+    """A table with a column for each model, which renders as text, Markdown, HTML or LaTeX.
+
+    Parameters
+    ----------
+    fits
+        The models: one after another, in a list, or in a dict whose keys head the columns.
+    names
+        The columns' headings: (1), (2) and so on by default. The responses stand above them.
+    beneath, level
+        What goes under each estimate: ``"std_error"``, ``"statistic"``, None, or the ``"interval"`` at `level`.
+    stars
+        True marks p-values under 0.05, 0.01 and 0.001. Other thresholds can be listed instead.
+    keep, drop
+        Coefficients to show, in that order, and to hide. ``"species"`` stands for all that factor's levels,
+        and ``*`` for any text.
+    labels
+        New names for coefficients and responses. Coefficients that get the same label share a row.
+    digits
+        Decimals for all the estimates. By default each gets those that its standard error calls for.
+    statistics
+        Any of ``n, df_resid, r2, adj_r2, rss, sigma, sigma2, sigma2_ml, f_stat, loglik, aic, bic``.
+    rows
+        More rows, each a label and a value for every model.
+    title, footnotes
+        Text above and below the table.
+
+    Examples
+    --------
+    >>> data = {"ads": [1, 2, 3, 4, 5], "sales": [1, 1, 2, 2, 4]}
+    >>> table = side_by_side(lw.fit("sales ~ 1", data), lw.fit("sales ~ ads", data), stars=True)
+    >>> "0.700*" in table.text()
+    True
+    """
+    given: Iterable[object] = fits
+    if len(fits) == 1 and isinstance(only := fits[0], Mapping):
+        given, names = only.values(), [str(key) for key in only] if names is None else names
+    elif len(fits) == 1 and isinstance(only, Iterable) and not isinstance(only, str):
+        given = only
+    if level != 0.95 and beneath != "interval":
+        raise LeastwiseError('level is that of the intervals, so it needs beneath="interval".')
+    facts = []
+    for position, fit in enumerate(given, 1):
+        if not isinstance(fit, Fit):
+            raise LeastwiseError(f"Model {position} is a {type(fit).__name__}. Pass what lw.fit returns.")
+        facts.append(facts_of(fit._model, level))
+    return layout.side_by_side(
+        facts, names=names, title=title, beneath=beneath, stars=stars, keep=keep, drop=drop, labels=labels,
+        digits=digits, statistics=statistics, rows=rows, footnotes=footnotes,
+    )  # fmt: skip

@@ -1,0 +1,109 @@
+"""The result of `Fit.check`, and how it prints."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from leastwise.data.output import Frame, frame
+from leastwise.inference.checks import Finding
+from leastwise.notes import LeastwiseError, counted, listing, suggestion
+from leastwise.report.blocks import Block, Cell, Column, Facts, Heading, Paragraph, Row, Table
+from leastwise.report.numbers import format_number, format_p
+from leastwise.report.table import Document
+
+_TEST_FIELDS = ("statistic", "df", "df_resid", "p_value", "log10_p")
+
+
+@dataclass(frozen=True, repr=False)
+class Checks:
+    """Six findings, which print as a page. Index it by a check's name, or iterate over it."""
+
+    formula: str
+    findings: Sequence[Finding]
+    _pandas: bool = False
+
+    @property
+    def problems(self) -> tuple[str, ...]:
+        """The names of the checks that found a departure which matters."""
+        return tuple(finding.check for finding in self if finding.status == "problem")
+
+    @property
+    def ok(self) -> bool:
+        """Whether no check found a problem."""
+        return not self.problems
+
+    def __iter__(self) -> Iterator[Finding]:
+        return iter(self.findings)
+
+    def __len__(self) -> int:
+        return len(self.findings)
+
+    def __getitem__(self, check: str) -> Finding:
+        by_name = {finding.check: finding for finding in self}
+        if check not in by_name:
+            raise LeastwiseError(f"There is no check {check!r}. {suggestion(str(check), by_name, 'checks')}")
+        return by_name[check]
+
+    def table(self) -> Frame:
+        """A row for each check: ``check, status, size, message, remedy``."""
+        names = ("check", "status", "size", "message", "remedy")
+        return frame({name: [getattr(f, name) for f in self] for name in names}, pandas=self._pandas)
+
+    def tests(self) -> Frame:
+        """A row for each test: ``check, test, statistic, df, df_resid, p_value, log10_p``."""
+        pairs = [(finding.check, test) for finding in self for test in finding.tests]
+        columns = {"check": [check for check, _ in pairs], "test": [test.name for _, test in pairs]}
+        numbers = {name: [float(getattr(test, name)) for _, test in pairs] for name in _TEST_FIELDS}
+        return frame({**columns, **numbers}, pandas=self._pandas)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values, ready for JSON: NaN is None."""
+
+        def number(value: float) -> float | None:
+            return float(value) if math.isfinite(value) else None
+
+        checks = [
+            {"check": f.check, "status": f.status, "size": number(f.size), "message": f.message, "remedy": f.remedy}
+            | {"tests": [{"test": t.name} | {k: number(getattr(t, k)) for k in _TEST_FIELDS} for t in f.tests]}
+            for f in self
+        ]
+        return {"formula": self.formula, "ok": self.ok, "problems": list(self.problems), "checks": checks}
+
+    @property
+    def verdict(self) -> str:
+        """The outcome in one sentence."""
+        found = self.problems
+        said = f"{counted(len(found), 'problem')}: {listing(found)}." if found else "No problem found."
+        untested = [finding.check for finding in self if finding.status == "not tested"]
+        return f"{said} Not tested: {listing(untested)}." if untested else said
+
+    def document(self) -> Document:
+        """The findings and their tests, which render as text, Markdown, HTML or LaTeX."""
+        blocks: list[Block] = [Heading(f"Checks of {self.formula}"), Paragraph(self.verdict)]
+        lines = []
+        for finding in self:
+            status = finding.status.upper() if finding.status == "problem" else finding.status
+            lines.append((finding.check.capitalize(), f"[{status}] {finding.message}"))
+            lines += [("", f"Remedy: {finding.remedy}")] if finding.remedy else []
+        return Document([*blocks, Facts(lines), *self.test_tables()])
+
+    def test_tables(self) -> list[Table]:
+        """The tests as a table of a document, if any were made."""
+        rows = []
+        for finding in self:
+            for i, test in enumerate(finding.tests):
+                df = ", ".join(f"{df:.0f}" for df in (test.df, test.df_resid) if not math.isnan(df))
+                p = "" if math.isnan(test.log10_p) else format_p(test.log10_p)
+                numbers = [Cell(text, on_point=False) for text in (format_number(test.statistic), df, p)]
+                rows.append(Row(["" if i else finding.check.capitalize(), test.name, *numbers]))
+        columns = [Column("Check"), Column("Test"), *(Column(h, "right", True) for h in ("Statistic", "df", "p"))]
+        return [Table(columns, rows)] if rows else []
+
+    def __repr__(self) -> str:
+        return self.document().text()
+
+    def _repr_html_(self) -> str:
+        return self.document().html()

@@ -1,0 +1,139 @@
+"""The report: one page that needs no network, no script and no other file."""
+
+from __future__ import annotations
+
+import base64
+import io
+import os
+import warnings
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import matplotlib.style
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+from matplotlib.figure import Figure
+
+from leastwise.data.files.writing import atomic_write
+from leastwise.engine.model import Model
+from leastwise.inference.checks import findings
+from leastwise.inference.collinearity import inflations
+from leastwise.inference.influence import is_absorbed, is_projection
+from leastwise.inference.views import additive_terms
+from leastwise.notes import LeastwiseError
+from leastwise.report.blocks import Block, Heading, Notes, one_line
+from leastwise.report.checks import Checks
+from leastwise.report.equation import equation
+from leastwise.report.facts import facts_of
+from leastwise.report.plots import pictures
+from leastwise.report.plots.pictures import Picture
+from leastwise.report.summary import summary
+from leastwise.report.table import Document, frame_table
+
+_MOST_EFFECTS, _MOST_COEFFICIENTS = 6, 40
+
+
+class Written(NamedTuple):
+    path: Path
+    checks: Checks | None
+    """None where they do not apply: to a model with no rows, restrictions or another likelihood."""
+
+
+def report_path(path: str | os.PathLike[str]) -> Path:
+    """The extension is required, so that a slip cannot write over the data."""
+    file = Path(path).expanduser()
+    if file.suffix.lower() not in (".html", ".htm"):
+        raise LeastwiseError(
+            f"The report is an HTML page, so its name must end in .html, unlike {str(path)!r}. "
+            "For a PDF, print the page from a browser."
+        )
+    return file
+
+
+def write_report(model: Model, path: str | os.PathLike[str], title: str | None, level: float) -> Written:
+    file, checks = report_path(path), None
+    with atomic_write(file) as stream:
+        if model.source is not None and is_projection(model):
+            checks = Checks(model.plan.spec.formula, findings(model, alpha=0.01, lags=1))
+        stream.write(_page(model, checks, title, level).encode())
+    return Written(file, checks)
+
+
+def _page(model: Model, checks: Checks | None, title: str | None, level: float) -> str:
+    facts = facts_of(model, level)
+    tables = [block for block in summary(facts).blocks if not isinstance(block, Heading | Notes)]
+    groups, left_out = _pictures(model, level)
+    if checks is None and model.source is not None:
+        left_out.append("The checks of the assumptions are for unrestricted least squares, so they are left out.")
+    return _template().render(
+        title=title or facts.formula,
+        formula=facts.formula,
+        equation=equation(model),
+        tables=Document(tables).html(),
+        has_both_variances=facts.sigma2 is not None and facts.sigma2_ml is not None and is_projection(model),
+        checks=checks,
+        check_tables=checks and Document([*checks.test_tables(), *_vif_table(model)]).html(),
+        groups={name: [_image(picture) for picture in group] for name, group in groups.items() if group},
+        notes=facts.notes,
+        left_out=left_out,
+    )
+
+
+@cache
+def _template() -> Template:
+    def text(value: Any) -> Any:
+        return one_line(value) if type(value) is str else value
+
+    environment = Environment(
+        loader=PackageLoader("leastwise.report", ""), autoescape=True, undefined=StrictUndefined, finalize=text,
+        trim_blocks=True, lstrip_blocks=True,
+    )  # fmt: skip
+    return environment.get_template("page.html")
+
+
+def _vif_table(model: Model) -> list[Block]:
+    found, notes = inflations(model)
+    if len(found) < 2:
+        return []
+    columns: dict[str, list[Any]] = {
+        "Term": [item.term for item in found],
+        "df": [item.df for item in found],
+        "VIF": [item.vif for item in found],
+        "Std. error ×": [item.se_inflation for item in found],
+    }
+    return list(frame_table(columns, digits=3, footnotes=[note.message for note in notes]).blocks)
+
+
+def _pictures(model: Model, level: float) -> tuple[dict[str, list[Picture]], list[str]]:
+    """By the heading that they go under, and a sentence on each thing that is left out."""
+    groups: dict[str, list[Picture]] = {"The fit": []}
+    left_out = []
+    if model.source is not None and model.plan.terms and not is_absorbed(model):
+        groups["The fit"].append(pictures.fit_picture(model, None, None, {}, level))
+    if names := [model.names[column] for column in pictures.design_columns(model, None)]:
+        if len(names) > 1:
+            groups["The fit"].append(pictures.coefficient_picture(model, names[:_MOST_COEFFICIENTS], level))
+        if len(names) > _MOST_COEFFICIENTS:
+            left_out.append(f"Only the first {_MOST_COEFFICIENTS} coefficients are plotted.")
+    if model.source is None:
+        return groups, [*left_out, "This model holds no rows, so the checks and the plots of rows are left out."]
+    groups["The residuals"] = pictures.diagnostic_pictures(model)
+    predictors = list(additive_terms(model))
+    if predictors and len(model.plan.predictor_columns) > 1:
+        groups["Each predictor"] = pictures.partial_residual_pictures(model, predictors[:_MOST_EFFECTS])
+        if len(predictors) > _MOST_EFFECTS:
+            left_out.append(f"Partial residuals are plotted for the first {_MOST_EFFECTS} predictors only.")
+    return groups, left_out
+
+
+def _image(picture: Picture) -> dict[str, Any]:
+    """An SVG whose text is left for the browser to set, so that any script has a font."""
+    stream = io.BytesIO()
+    with matplotlib.style.context(["default", {"svg.fonttype": "none", "svg.hashsalt": "leastwise"}]):
+        figure = Figure(picture.size, layout="constrained")
+        picture.draw(figure.add_subplot())
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+            figure.savefig(stream, format="svg", dpi=200, metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
+    data = base64.b64encode(stream.getvalue()).decode("ascii")
+    return {"data": data, "description": picture.description, "wide": picture.size != pictures.PANEL}

@@ -1,0 +1,55 @@
+"""Plots of what each predictor does: coefficients, added variables and partial residuals."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from leastwise.engine.model import Model
+from leastwise.inference.clouds import Cloud
+from leastwise.inference.coefficients import TTests
+from leastwise.inference.views import additive_column, level_names
+from leastwise.report.numbers import format_level, format_number
+from leastwise.report.plots.scatter import HALO, draw_cloud, draw_trend, label_levels, label_times
+from leastwise.report.plots.style import BLUE, GREY, INK, REFERENCE, finish, literal
+
+
+def coefficients(ax: Axes, model: Model, columns: Sequence[int], tests: TTests, level: float) -> None:
+    places, chosen = np.arange(len(columns)), list(columns)
+    ax.axvline(0, **REFERENCE)
+    ax.hlines(places, tests.conf_low[chosen], tests.conf_high[chosen], color=BLUE, linewidth=1.8)
+    ax.plot(tests.estimate[chosen], places, "o", color=BLUE, markersize=5.5)
+    for place in places[np.isnan(tests.estimate[chosen])].tolist():
+        ax.text(0, place, " aliased", va="center", fontsize="small", color=GREY)
+    ax.set_yticks(places, [literal(model.names[column], 34) for column in columns])
+    ax.set_ylim(len(columns) - 0.4, -0.6)
+    ax.grid(axis="y", color="#EEEEEE")
+    ax.set_axisbelow(True)
+    finish(ax, x=f"Change in {model.response.name} per unit, with {format_level(level)} interval", title="Coefficients")
+
+
+def added_variable(model: Model, column: int, cloud: Cloud, ax: Axes) -> None:
+    draw_cloud(ax, cloud)
+    ends, slope = cloud.profile.x[[0, -1]], float(model.coef[column])
+    ax.plot(ends, slope * ends, color=INK, linewidth=1.5, path_effects=HALO)
+    title = f"Added variable: slope {format_number(slope).replace('-', '−')}"
+    finish(ax, x=f"{model.names[column]} | others", y=f"{model.response.name} | others", title=title)
+
+
+def partial_residuals(model: Model, name: str, cloud: Cloud, ax: Axes) -> None:
+    draw_cloud(ax, cloud)
+    profile, levels = cloud.profile, level_names(model, additive_column(model, name))
+    if levels:
+        places, first = np.unique(np.round(profile.x), return_index=True)
+        ax.hlines(profile.curve[first], places - 0.35, places + 0.35, color=INK, linewidth=1.8, path_effects=HALO)
+        label_levels(ax, levels)
+    else:
+        (line,) = ax.plot(profile.x, profile.curve, color=INK, linewidth=1.5, path_effects=HALO)
+        handles = [line, draw_trend(ax, cloud, "--")]
+        rising = profile.curve[-1] > profile.curve[0]
+        place = "lower right" if rising else "lower left"
+        ax.legend(handles, ["Model", "Trend"], fontsize="x-small", loc=place, framealpha=0.7, edgecolor="none")
+        label_times(ax, model.plan.kinds[name])
+    finish(ax, x=name, y=f"Effect on {model.response.name} + residual", title="Partial residuals")

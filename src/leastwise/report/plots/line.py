@@ -1,0 +1,58 @@
+"""The fitted line with its bands."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+
+from leastwise.engine.model import Model
+from leastwise.inference.clouds import Cloud
+from leastwise.inference.fitted_line import Line
+from leastwise.report.numbers import format_level
+from leastwise.report.plots.scatter import HALO, draw_cloud, label_levels, label_times
+from leastwise.report.plots.style import BLUE, COLOURS, DASHES, GREY, MARKERS, finish, legend
+
+SIZE = (7.0, 4.2)
+
+
+def fitted_line(ax: Axes, model: Model, line: Line, cloud: Cloud, level: float) -> None:
+    draw_cloud(ax, cloud, groups=len(line.groups), muted=True)
+    handles: list[Any] = []
+    labels = ["Fitted mean"] if line.by is None else [f"{line.by} = {group}" for group in line.groups]
+    for i, (x, mean, margin) in enumerate(zip(line.places, line.mean, line.confidence, strict=True)):
+        colour, wide = COLOURS[i], None if line.prediction is None else line.prediction[i]
+        if line.levels:
+            if wide is not None:
+                ax.vlines(x, mean - wide, mean + wide, color=colour, linewidth=0.8, linestyle=":")
+            ax.bar(x, 2 * margin, 0.6 / len(line.groups), mean - margin, color=colour, alpha=0.25, linewidth=0)
+            ax.hlines(mean, x - 0.3 / len(line.groups), x + 0.3 / len(line.groups), color=colour, linewidth=2)
+            ax.use_sticky_edges = False
+        else:
+            for sign in () if wide is None else (-1, 1):
+                ax.plot(x, mean + sign * wide, color=colour, linewidth=0.8, linestyle=":")  # type: ignore[operator]
+            ax.fill_between(x, mean - margin, mean + margin, color=colour, alpha=0.22, linewidth=0, zorder=1.8)
+            ax.plot(x, mean, color=colour, linewidth=1.8, linestyle=_dashes(i), path_effects=HALO)
+        marker = "" if line.by is None else MARKERS[i]
+        dashes = "-" if line.levels else _dashes(i)
+        handles.append(Line2D([], [], color=colour, linewidth=1.8, linestyle=dashes, marker=marker, markersize=4))
+    shade = BLUE if line.by is None else GREY
+    handles.append(Patch(color=shade, alpha=0.25, linewidth=0))
+    labels.append(f"{format_level(level)} confidence")
+    if line.prediction is not None:
+        handles.append(Line2D([], [], color=shade, linewidth=1, linestyle=":"))
+        labels.append(f"{format_level(level)} prediction")
+    legend(ax, handles, labels)
+    if line.levels:
+        label_levels(ax, [str(value) for value in line.levels])
+    else:
+        label_times(ax, model.plan.kinds[line.x])
+    title = "Fit, with other predictors held fixed" if line.is_adjusted else "Fit"
+    finish(ax, x=line.x, y=model.response.name + ", adjusted" * line.is_adjusted, title=title)
+
+
+def _dashes(group: int) -> Any:
+    """Dots are kept for the prediction band."""
+    return (0, (2, 1)) if DASHES[group] == ":" else DASHES[group]

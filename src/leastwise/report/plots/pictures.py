@@ -1,0 +1,101 @@
+"""Each plot as its numbers, worked out before any axes are made, and a function that draws them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from matplotlib.axes import Axes
+
+from leastwise.engine.model import Model
+from leastwise.inference import views
+from leastwise.inference.coefficients import coefficient_tests
+from leastwise.notes import LeastwiseError, suggestion
+from leastwise.report.plots import diagnostics, effects
+from leastwise.report.plots.style import several_axes
+
+MOST_PANELS = 12
+MOST_COEFFICIENTS = 200
+PANEL = (4.6, 3.5)
+Names = str | Sequence[str] | None
+
+
+class Picture(NamedTuple):
+    description: str
+    draw: Callable[[Axes], None]
+    size: tuple[float, float] = PANEL
+
+
+def drawn(pictures: Sequence[Picture], axes: Any) -> list[Axes]:
+    """On the user's axes, or on a new figure."""
+    columns = 2 if len(pictures) in (2, 4) else 3
+    found = several_axes(axes, len(pictures), columns=columns, size=pictures[0].size)
+    for picture, ax in zip(pictures, found, strict=True):
+        picture.draw(ax)
+    return found
+
+
+def diagnostic_pictures(model: Model) -> list[Picture]:
+    panels = views.diagnostic_panels(model)
+    return [Picture(text, partial(draw, model, panels)) for text, draw in diagnostics.drawers(model, panels)]
+
+
+def fit_picture(model: Model, x: str | None, by: str | None, at: Mapping[str, Any], level: float) -> Picture:
+    from leastwise.inference.fitted_line import fitted_line
+    from leastwise.report.plots import line as drawing
+
+    line, cloud = fitted_line(model, x, by, at, level)
+    description = f"The fitted {model.response.name} against {line.x}, with its bands"
+    return Picture(description, lambda ax: drawing.fitted_line(ax, model, line, cloud, level), drawing.SIZE)
+
+
+def coefficient_picture(model: Model, terms: Names, level: float) -> Picture:
+    columns, tests = design_columns(model, terms), coefficient_tests(model, level)
+    _require_room(len(columns), MOST_COEFFICIENTS, "coefficients")
+    return Picture(
+        "The coefficients with their confidence intervals",
+        lambda ax: effects.coefficients(ax, model, columns, tests, level),
+        (6.0, 1.3 + 0.3 * max(len(columns), 2)),
+    )
+
+
+def added_variable_pictures(model: Model, terms: Names) -> list[Picture]:
+    columns = [column for column in design_columns(model, terms) if model.names[column] not in model.aliased]
+    _require_room(len(columns), MOST_PANELS, "coefficients that were estimated")
+    return [
+        Picture(f"Added-variable plot for {model.names[column]}", partial(effects.added_variable, model, column, cloud))
+        for column, cloud in zip(columns, views.added_variables(model, columns), strict=True)
+    ]
+
+
+def partial_residual_pictures(model: Model, predictors: Names) -> list[Picture]:
+    names = list(views.additive_terms(model) if predictors is None else _several(predictors))
+    _require_room(len(names), MOST_PANELS, "predictors outside interactions")
+    return [
+        Picture(f"Partial residuals for {name}", partial(effects.partial_residuals, model, name, cloud))
+        for name, cloud in zip(names, views.partial_residuals(model, names), strict=True)
+    ]
+
+
+def design_columns(model: Model, terms: Names) -> list[int]:
+    """Those of the terms or coefficients named, and by default all but the intercept."""
+    if terms is None:
+        return list(range(model.plan.intercept and len(model.names) > 1, len(model.names)))
+    known = {term.name: columns.tolist() for term, columns in model.design.term_columns.items()}
+    known |= {name: [column] for column, name in enumerate(model.names)}
+    for name in _several(terms):
+        if name not in known:
+            raise LeastwiseError(f"There is no term {name!r}. {suggestion(str(name), known, 'terms')}")
+    return list(dict.fromkeys(column for name in _several(terms) for column in known[name]))
+
+
+def _several(names: str | Sequence[str]) -> Sequence[str]:
+    return [names] if isinstance(names, str) else names
+
+
+def _require_room(count: int, most: int, what: str) -> None:
+    if not count:
+        raise LeastwiseError(f"This plot shows {what}, and there are none. Try plot_fit() or plot_diagnostics().")
+    if count > most:
+        raise LeastwiseError(f"One figure has room for {most} {what}, and there are {count:,}. Name those to show.")

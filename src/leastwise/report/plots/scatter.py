@@ -1,0 +1,94 @@
+"""Draw a cloud of points: as they are, or as a density with the sparse ones still drawn."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap, LogNorm
+from matplotlib.patheffects import withStroke
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from leastwise.inference.clouds import Cloud, Named, trend
+from leastwise.report.plots.style import BLUE, COLOURS, GREY, INK, MARKERS, VERMILION, literal
+
+_BLUES = LinearSegmentedColormap.from_list("blues", ["#A9D3EE", BLUE, "#00263F"])
+_GREYS = LinearSegmentedColormap.from_list("greys", ["#DDDDDD", "#777777"])
+HALO: list[Any] = [withStroke(linewidth=3.2, foreground="white")]
+"""Keeps a line or a label readable over points."""
+_MOST_TICKS = 24
+
+
+def draw_cloud(ax: Axes, cloud: Cloud, *, groups: int = 1, muted: bool = False) -> None:
+    """`muted` points are grey, to stand behind a blue line."""
+    dense = cloud.density is not None and cloud.density.any()
+    if cloud.density is not None and dense:
+        image = ax.imshow(
+            np.ma.masked_equal(cloud.density.T, 0), origin="lower", extent=cloud.extent, aspect="auto",
+            cmap=_GREYS if muted or groups > 1 else _BLUES, interpolation="nearest", zorder=0.5,
+            norm=LogNorm(1, max(cloud.density.max(), 10)),
+        )  # fmt: skip
+        image.sticky_edges.x.clear()
+        image.sticky_edges.y.clear()
+        ax.autoscale()
+        ax.annotate(
+            f"{cloud.profile.count.sum():,.0f} points: darker is denser", (1, 1), xycoords="axes fraction",
+            ha="right", va="top", fontsize="x-small", color=GREY, path_effects=HALO,
+        )  # fmt: skip
+    many = len(cloud.x)
+    size, alpha = (5, 0.7) if dense else (24, 0.8) if many <= 100 else (14, 0.55) if many <= 1000 else (7, 0.35)
+    for group in range(groups):
+        own = cloud.group == group if groups > 1 else slice(None)
+        ax.scatter(
+            cloud.x[own], cloud.y[own], s=size, alpha=alpha, linewidths=0, marker=MARKERS[group],
+            color=GREY if muted and groups == 1 else COLOURS[group], rasterized=many > 500, zorder=1,
+        )  # fmt: skip
+    name_rows(ax, cloud.named)
+
+
+def name_rows(ax: Axes, points: Sequence[Named]) -> None:
+    """Write row numbers beside points, on the side that has room, and apart from one another."""
+    (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
+    taken: list[tuple[float, float]] = []
+    for point in points:
+        x, y = (point.x - left) / (right - left), (point.y - bottom) / (top - bottom)
+        side, drop = 1 if x < 0.75 else -1, 0
+        while any(abs(x + 0.05 * side - a) < 0.13 and abs(y - 0.05 * drop - b) < 0.045 for a, b in taken):
+            drop += 1 if y > 0.5 else -1
+        taken.append((x + 0.05 * side, y - 0.05 * drop))
+        ax.annotate(
+            str(point.row), (point.x, point.y), (5 * side, -9.5 * drop), textcoords="offset points", va="center",
+            ha="left" if side > 0 else "right", fontsize="x-small", color=INK, path_effects=HALO,
+        )  # fmt: skip
+
+
+def draw_trend(ax: Axes, cloud: Cloud, dashes: str = "-") -> Any:
+    return ax.plot(*trend(cloud.profile), color=VERMILION, linewidth=1.6, linestyle=dashes, path_effects=HALO)[0]
+
+
+def label_levels(ax: Axes, levels: Sequence[str]) -> None:
+    """Name the positions 0, 1, … on the x axis."""
+    step = -(-len(levels) // _MOST_TICKS)
+    shown = [literal(level, 18) for level in levels[::step]]
+    slanted = len(shown) * max(map(len, shown)) > 40
+    style: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+    ax.set_xticks(range(0, len(levels), step), shown, **style)
+    ax.set_xlim(-0.6, len(levels) - 0.4)
+
+
+def label_times(ax: Axes, kind: str) -> None:
+    """Show days or seconds from 1970 as dates. Other kinds of column are left as numbers."""
+    if kind not in ("date", "datetime"):
+        return
+    seconds = 86400 if kind == "date" else 1
+    low, high = ax.get_xlim()
+    span = (high - low) * seconds
+    unit: Any = "M" if span > 4e7 else "D" if span > 4e5 or kind == "date" else "m" if span > 600 else "s"
+
+    def text(value: float, _: object) -> str:
+        return str(np.datetime_as_string(np.datetime64(round(value * seconds), "s"), unit)).replace("T", "\n")
+
+    ax.xaxis.set_major_locator(MaxNLocator(4, integer=True))
+    ax.xaxis.set_major_formatter(FuncFormatter(text))

@@ -1,0 +1,101 @@
+"""A scikit-learn estimator. It needs the `sklearn` extra."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+
+from leastwise.api.fitting import fit_arrays
+from leastwise.core.arrays import Floats
+from leastwise.extras import needs_extra
+from leastwise.fitted.fit import Fit
+from leastwise.notes import LeastwiseError
+
+with needs_extra("sklearn", "leastwise.sklearn"):
+    from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+    from sklearn.utils import check_array
+    from sklearn.utils.validation import check_is_fitted, validate_data
+
+__all__ = ["LinearRegression"]
+
+
+class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """Least squares for pipelines and grid searches, with the whole `leastwise.Fit` in ``fit_``.
+
+    Parameters
+    ----------
+    fit_intercept
+        Whether to add an intercept.
+    vcov
+        The standard errors of ``fit_``: ``"classical"`` (the default) or ``"HC0"`` to ``"HC3"``.
+
+    Attributes
+    ----------
+    coef_, intercept_
+        As in scikit-learn's own estimator. Where columns are collinear, ``coef_`` is the shortest of the
+        solutions, while ``fit_`` drops the later columns.
+    rank_
+        The rank of the centred X, or of X itself without an intercept.
+    fit_
+        The `leastwise.Fit`. For a `y` of two dimensions, a list with one for each column.
+
+    Examples
+    --------
+    >>> model = LinearRegression().fit([[1], [2], [3], [4], [5]], [1, 1, 2, 2, 4])
+    >>> model.coef_.round(12), round(model.fit_.se["x1"], 7)
+    (array([0.7]), 0.1914854)
+    """
+
+    def __init__(self, *, fit_intercept: bool = True, vcov: str | None = None) -> None:
+        self.fit_intercept = fit_intercept
+        self.vcov = vcov
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. `sample_weight` holds precision weights: a row's variance is σ² / weight."""
+        if not isinstance(self.fit_intercept, bool | np.bool_):
+            raise LeastwiseError(f"fit_intercept must be True or False, not {self.fit_intercept!r}.")
+        X, y = validate_data(self, X, y, y_numeric=True, multi_output=True)
+        weights = None if sample_weight is None else _checked_weights(sample_weight, len(X))
+        names = getattr(self, "feature_names_in_", None)
+        fits = [
+            fit_arrays(X, target, intercept=self.fit_intercept, names=names, weights=weights, vcov=self.vcov)
+            for target in y.reshape(len(y), -1).T
+        ]
+        first = int(self.fit_intercept)
+        coef = _shortest(fits, first)
+        intercept = coef[:, 0] if first else np.zeros(len(fits))
+        self.rank_ = fits[0].rank - first
+        self.fit_: Fit | list[Fit] = fits[0] if y.ndim == 1 else fits
+        self.coef_ = coef[0, first:] if y.ndim == 1 else coef[:, first:]
+        self.intercept_ = float(intercept[0]) if y.ndim == 1 else intercept
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        """The fitted mean for each row of `X`."""
+        check_is_fitted(self)
+        return validate_data(self, X, reset=False) @ self.coef_.T + self.intercept_  # type: ignore[no-any-return]
+
+
+def _checked_weights(given: Any, rows: int) -> Floats:
+    weights = np.full(rows, given) if np.isscalar(given) else given
+    weights = check_array(weights, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+    if weights.shape != (rows,):
+        raise LeastwiseError(f"sample_weight has the shape {weights.shape}. Give one weight for each of {rows} rows.")
+    if not weights.any():
+        raise LeastwiseError("Every sample weight is zero. At least one row needs a weight above zero.")
+    return weights  # type: ignore[no-any-return]
+
+
+def _shortest(fits: list[Fit], first: int) -> Floats:
+    """The coefficients (fits × design) whose slopes, from column `first` on, have the least norm."""
+    coef = np.array([fit.coef for fit in fits])
+    aliased = np.flatnonzero(np.isnan(coef[0]))
+    if not len(aliased):
+        return coef
+    coef[:, aliased] = 0.0
+    # Moving along any of these directions changes no fitted value.
+    free = np.column_stack([fits[0]._model.solution.dependency(column) for column in aliased.tolist()])
+    free[aliased, np.arange(len(aliased))] = -1.0
+    basis, triangle = np.linalg.qr(free[first:])
+    return coef - (free @ np.linalg.solve(triangle, basis.T @ coef[:, first:].T)).T
