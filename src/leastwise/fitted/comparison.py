@@ -1,7 +1,197 @@
 """Analysis of variance, model search and marginal means."""
 
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
+
+from leastwise.data.output import Frame
+from leastwise.data.source import with_columns
+from leastwise.engine.model import Model
 from leastwise.fitted.members import Members
+from leastwise.notes import LeastwiseError, warn
+
+if TYPE_CHECKING:
+    from leastwise.inference.anova import Result
+
+
+class CrossValidation(NamedTuple):
+    """The mean squared error of predictions for rows that were left out, weighted as the fit is."""
+
+    mse: float
+    rmse: float
+    std_error: float
+    """Of `mse`, from the spread among the folds."""
+    folds: Frame
+    """``fold, n, sum_sq, mse``."""
 
 
 class Comparison(Members):
     """Analysis of variance, model search and marginal means."""
+
+    def _reported(self, result: Result) -> Frame:
+        warn(result.notes)
+        return self._frame(result.columns)
+
+    def anova(self, type: int = 1) -> Frame:
+        """The analysis of variance: ``term, df, sum_sq, mean_sq, f, p_value``, with the residuals last.
+
+        With a robust covariance or another error model, `f` is a Wald test and there are no sums of squares.
+
+        Parameters
+        ----------
+        type
+            1 tests each term after those before it, 2 after all that do not contain it, and 3 after all others,
+            with sum-to-zero coding whatever coding the fit has.
+        """
+        from leastwise.inference.anova import anova
+
+        return self._reported(anova(self._model, type))
+
+    def drop_terms(self, terms: str | Sequence[str] | None = None) -> Frame:
+        """The model without each term in turn: ``term, df, sum_sq, rss, aic, bic, f, p_value``.
+
+        The first row is the whole model. By default, a term that is inside an interaction is not dropped.
+        """
+        from leastwise.inference.anova import drop_terms
+
+        return self._reported(drop_terms(self._model, None if terms is None else _names(terms, "terms")))
+
+    def lack_of_fit(self) -> Frame:
+        """Test the model's shape against the scatter among rows with the same predictors. Columns as `anova`."""
+        from leastwise.inference.lack_of_fit import lack_of_fit
+
+        return self._reported(lack_of_fit(self._model))
+
+    def stepwise(self, *, criterion: str = "aic", direction: str = "both", keep: str | Sequence[str] = ()) -> Self:
+        """The sub-model, on the same rows, that is reached by dropping or adding one term at a time.
+
+        Parameters
+        ----------
+        criterion
+            ``"aic"`` or ``"bic"``.
+        direction
+            ``"both"`` and ``"backward"`` start from this model. ``"forward"`` starts from `keep`.
+        keep
+            Terms that every model must have.
+        """
+        from leastwise.inference.selection import stepwise
+
+        return self._selected(stepwise(self._model, criterion, direction, _names(keep, "keep"), self._options))
+
+    def best_subset(self, *, criterion: str = "aic", keep: str | Sequence[str] = ()) -> Self:
+        """The sub-model with the lowest criterion of all. It takes up to 25 terms besides those in `keep`."""
+        from leastwise.inference.selection import best_subset
+
+        return self._selected(best_subset(self._model, criterion, _names(keep, "keep"), self._options))
+
+    def subsets(self, *, keep: str | Sequence[str] = ()) -> Frame:
+        """The best sub-model of each size: ``formula, rank, rss, r2, adj_r2, cp, aic, bic``."""
+        from leastwise.inference.selection import subsets
+
+        return self._reported(subsets(self._model, _names(keep, "keep")))
+
+    def _selected(self, model: Model) -> Self:
+        warn(model.extra_notes[-1:])
+        return self._with(model)
+
+    def press(self) -> float:
+        """The weighted sum of squared errors in predicting each observation from all the others."""
+        from leastwise.inference.held_out import press
+
+        value, notes = press(self._model)
+        warn(notes)
+        return value
+
+    def cross_validate(self, folds: Any = 10, *, rng: int | np.random.Generator | None = None) -> CrossValidation:
+        """Predict each fold of the rows from the others, in one pass.
+
+        Parameters
+        ----------
+        folds
+            How many folds to draw at random, or each row's fold as a column's name or an array.
+        rng
+            A seed or a generator for random folds. The default seed is 0, so fits to the same rows share folds.
+        """
+        from leastwise.inference.held_out import cross_validate
+
+        model = self._model
+        if isinstance(folds, Integral):
+            folds = int(folds)
+        elif rng is not None:
+            raise LeastwiseError("rng draws random folds, and these folds are given. Leave one out.")
+        elif not isinstance(folds, str):
+            if np.ndim(folds) != 1:
+                raise LeastwiseError("folds must be a whole number, a column's name, or a label for each row.")
+            source = with_columns(model.rows_for("cross_validate()"), {"(folds)": folds})
+            model, folds = replace(model, source=source), "(folds)"
+        try:
+            generator = np.random.default_rng(0 if rng is None else rng)
+        except (TypeError, ValueError):
+            raise LeastwiseError(f"rng must be a whole number, 0 or more, or a Generator, not {rng!r}.") from None
+        result = cross_validate(model, folds, generator)
+        n, by_fold = result.columns["n"], result.columns["mse"]
+        mse = float(n @ by_fold / n.sum())
+        std_error = math.sqrt(n @ (by_fold - mse) ** 2 / n.sum() / (len(n) - 1))
+        return CrossValidation(mse, math.sqrt(mse), std_error, self._reported(result))
+
+    def marginal_means(
+        self, of: str | Sequence[str], *, by: str | Sequence[str] = (), at: Mapping[str, Any] | None = None,
+        level: float = 0.95,
+    ) -> Frame:  # fmt: skip
+        """The model's mean at each level of some predictors, averaged equally over the other factors' levels.
+
+        Parameters
+        ----------
+        of, by
+            Predictors. There is a row for each combination of their levels.
+        at
+            Values for predictors, such as ``{"age": [30, 50]}``. A number is otherwise held at its mean.
+        level
+            Of the intervals.
+
+        Returns
+        -------
+        The predictors, then ``estimate, std_error, df, conf_low, conf_high``. NaN where not estimable.
+        """
+        from leastwise.inference.marginal_means import marginal_means
+
+        return self._reported(marginal_means(self._model, _names(of, "of"), _names(by, "by"), _values(at), level))
+
+    def pairwise(
+        self, of: str | Sequence[str], *, by: str | Sequence[str] = (), at: Mapping[str, Any] | None = None,
+        adjust: str = "tukey", level: float = 0.95,
+    ) -> Frame:  # fmt: skip
+        """The differences between all pairs of `marginal_means`, within each level of `by`.
+
+        Parameters
+        ----------
+        adjust
+            ``"tukey"``, ``"holm"``, ``"bonferroni"`` or ``"none"``, for p-values and intervals within each level of
+            `by`. Holm's method has no intervals of its own, and gets Bonferroni's.
+
+        Returns
+        -------
+        The `by` columns, then ``contrast, estimate, std_error, df, statistic, p_value, conf_low, conf_high``.
+        """
+        from leastwise.inference.marginal_means import pairwise
+
+        return self._reported(pairwise(self._model, _names(of, "of"), _names(by, "by"), _values(at), adjust, level))
+
+
+def _names(given: Any, option: str) -> list[str]:
+    names = list(given) if isinstance(given, list | tuple) else [given]
+    if not all(isinstance(name, str) for name in names):
+        raise LeastwiseError(f"{option} must be a name or a list of names, not {given!r:.60}.")
+    return names
+
+
+def _values(at: Any) -> Mapping[str, Any]:
+    if at is not None and not isinstance(at, Mapping):
+        raise LeastwiseError(f'at must map predictors to values, as in {{"age": [30, 50]}}, not {at!r:.60}.')
+    return at or {}

@@ -1,0 +1,101 @@
+"""`leastwise anova`."""
+
+import warnings
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import leastwise as lw
+from leastwise.cli.model_options import FitOptions, Formula, fits_model
+from leastwise.cli.output import Json, show, show_json
+from leastwise.cli.reading import DataFile, reads_file
+from leastwise.notes import LeastwiseError, warn
+
+if TYPE_CHECKING:
+    from leastwise.inference.anova import Result
+
+
+def _option(metavar: str, help: str) -> Any:
+    return typer.Option(metavar=metavar, help=help, show_default=False)
+
+
+@reads_file
+@fits_model
+def anova(
+    file: DataFile,
+    formula: Formula,
+    *,
+    options: FitOptions,
+    type: Annotated[int | None, _option("1|2|3", "The type of the sums of squares. The default is 1.")] = None,
+    drop: Annotated[bool, typer.Option("--drop", help="Drop each term in turn.")] = False,
+    lack_of_fit: Annotated[bool, typer.Option("--lack-of-fit", help="Test against the pure error.")] = False,
+    means: Annotated[list[str] | None, _option("COLUMN", "Marginal means of a predictor. May be repeated.")] = None,
+    pairs: Annotated[list[str] | None, _option("COLUMN", "Pairwise differences of marginal means.")] = None,
+    by: Annotated[list[str] | None, _option("COLUMN", "Means or pairs within each level of this.")] = None,
+    at: Annotated[list[str] | None, _option("COLUMN=A,B", "A predictor's values for means or pairs.")] = None,
+    adjust: Annotated[str | None, _option("METHOD", "For pairs: tukey (default), holm, bonferroni, none.")] = None,
+    level: Annotated[float | None, _option("LEVEL", "Of the intervals of means or pairs. The default is 0.95.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Test a model's terms, or give marginal means and their differences.
+
+    \b
+    Examples:
+      leastwise anova examples/penguins.csv "body_mass_g ~ species * sex" --type 2
+      leastwise anova examples/penguins.csv "body_mass_g ~ species * sex" --pairs species --by sex --json
+    """
+    from leastwise.inference import anova as terms
+
+    if (type is not None) + drop + lack_of_fit + bool(means) + bool(pairs) > 1:
+        raise LeastwiseError("Choose one of --type, --drop, --lack-of-fit, --means and --pairs.")
+    if (adjust is not None and not pairs) or ((by or at or level is not None) and not (means or pairs)):
+        raise LeastwiseError("--by, --at and --level go with --means or --pairs, and --adjust with --pairs.")
+    with warnings.catch_warnings(action="ignore", category=lw.LeastwiseWarning):  # The output has the notes.
+        model = lw.fit(formula, file, **options)._model
+    if means or pairs:
+        from leastwise.inference.marginal_means import marginal_means, pairwise
+
+        values = dict(_values(text, model.plan.kinds) for text in at or ())
+        level, adjust = 0.95 if level is None else level, adjust or "tukey"
+        if pairs:
+            title = f"Pairwise differences (adjustment: {adjust})"
+            result = pairwise(model, pairs, by or (), values, adjust, level)
+        else:
+            title, result = "Marginal means", marginal_means(model, means or (), by or (), values, level)
+    elif lack_of_fit:
+        from leastwise.inference.lack_of_fit import lack_of_fit as pure_error_test
+
+        title, result = "Lack of fit", pure_error_test(model)
+    elif drop:
+        title, result = "Dropping each term", terms.drop_terms(model, None)
+    else:
+        type = 1 if type is None else type
+        title, result = f"Analysis of variance, type {type}", terms.anova(model, type)
+    show_result(result._replace(notes=[*model.notes, *result.notes]), f"{title}: {formula}", as_json)
+
+
+def _values(text: str, kinds: Any) -> tuple[str, list[Any]]:
+    name, _, values = text.partition("=")
+    if not values:
+        raise LeastwiseError(f"--at takes a column and its values, such as age=30,50, not {text!r}.")
+    name, items = name.strip(), [item.strip() for item in values.split(",")]
+    if kinds.get(name) != "number":
+        return name, items
+    try:
+        return name, [float(item) for item in items]
+    except ValueError:
+        raise LeastwiseError(f"--at needs numbers for {name!r}, not {values!r}.") from None
+
+
+def show_result(result: "Result", title: str, as_json: bool) -> None:
+    """A table with its notes or, as JSON, a list of its rows, with the warnings on standard error."""
+    from leastwise.report.table import frame_table
+
+    if as_json:
+        warn(result.notes)
+        show_json([dict(zip(result.columns, row, strict=True)) for row in zip(*result.columns.values(), strict=True)])
+        return
+    columns = dict(result.columns)
+    if "df" in columns:
+        columns["df"] = [int(df) if float(df).is_integer() else df if df == df else None for df in columns["df"]]
+    show(frame_table(columns, title=title, notes=result.notes))

@@ -1,0 +1,62 @@
+"""`leastwise compare`."""
+
+import warnings
+from typing import Annotated
+
+import typer
+
+import leastwise as lw
+from leastwise.cli.anova import show_result
+from leastwise.cli.model_options import FitOptions, fits_model
+from leastwise.cli.output import Json, show, show_json
+from leastwise.cli.reading import DataFile, reads_file
+from leastwise.notes import LeastwiseError, warn
+
+_FOR_PEOPLE = ("parameters", "loglik", "aic", "bic", "df", "f", "f_p_value", "lr", "lr_p_value")
+
+
+@reads_file
+@fits_model
+def compare(
+    file: DataFile,
+    formulas: Annotated[list[str], typer.Argument(help="Two or more, each in quotes.", show_default=False)],
+    *,
+    options: FitOptions,
+    common_rows: Annotated[bool, typer.Option("--common-rows", help="Use the rows that all models have.")] = False,
+    search: Annotated[
+        str | None,
+        typer.Option(metavar="HOW", help="Choose among one formula's terms: stepwise, backward, forward or best."),
+    ] = None,
+    criterion: Annotated[str | None, typer.Option(metavar="aic|bic", help="For --search. The default is aic.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Compare models by AIC and BIC, and test those that are nested.
+
+    \b
+    Examples:
+      leastwise compare examples/advertising.csv "sales ~ 1" "sales ~ advertising" "log(sales) ~ advertising"
+      leastwise compare examples/penguins.csv "body_mass_g ~ species" "body_mass_g ~ species + sex" --common-rows
+      leastwise compare examples/penguins.csv "body_mass_g ~ species * sex + island + year" --search best
+    """
+    from leastwise.inference import comparison
+
+    if search not in (None, "stepwise", "backward", "forward", "best"):
+        raise LeastwiseError(f"--search takes stepwise, backward, forward or best, not {search!r}.")
+    if (len(formulas) > 1 or common_rows) if search else (len(formulas) < 2 or criterion):
+        raise LeastwiseError(
+            "Give two or more formulas, with or without --common-rows, or one formula with --search, with or "
+            "without --criterion."
+        )
+    with warnings.catch_warnings(action="ignore", category=lw.LeastwiseWarning):  # The output has the notes.
+        fits = [lw.fit(formula, file, **options) for formula in formulas]
+        if search == "best":
+            chosen = fits[0].best_subset(criterion=criterion or "aic")
+        elif search:
+            chosen = fits[0].stepwise(criterion=criterion or "aic", direction=search.replace("stepwise", "both"))
+    if search:
+        return show_json(chosen.to_dict()) if as_json else show(chosen.summary())
+    result = comparison.compare([fit._model for fit in fits], [fit._options for fit in fits], common_rows)
+    warn(dict.fromkeys(note for fit in fits for note in fit.notes))
+    if not as_json:
+        result = result._replace(columns={name: result.columns[name] for name in ("model", *_FOR_PEOPLE)})
+    show_result(result, "Models, each tested against the one above", as_json)

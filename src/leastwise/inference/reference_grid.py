@@ -1,0 +1,176 @@
+"""The reference grid of marginal means: the values of each predictor, and the design averaged over them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from leastwise.core.arrays import Floats
+from leastwise.data.columns import LABEL_KINDS, column_of
+from leastwise.data.factor import Factor
+from leastwise.data.table import Table
+from leastwise.engine.evaluation import Evaluator
+from leastwise.engine.model import Model
+from leastwise.engine.rows import Rows, map_rows
+from leastwise.engine.screening import Complete
+from leastwise.formula.expressions import ColumnOf, Scope
+from leastwise.formula.functions import AsFactor
+from leastwise.notes import LeastwiseError, listing, suggestion
+
+MOST_ENTRIES = 2**25
+"""Of any matrix with a row for each cell or contrast and a column for each coefficient."""
+
+Grid = dict[str, list[Any]]
+
+
+def _predictors(model: Model) -> list[str]:
+    """The columns that the terms and the offset read."""
+    variables = (*model.plan.variables, *filter(None, [model.plan.offset]))
+    return list(dict.fromkeys(name for variable in variables for name in variable.expression.columns))
+
+
+def require_predictor(model: Model, name: str) -> str:
+    """The data's column that `name` means: itself, or the one inside a factor such as ``factor(cyl)``."""
+    plan = model.plan
+    if name in _predictors(model):
+        return name
+    for factor in plan.factors:
+        if factor.name == name and _column_behind(factor.expression):
+            return factor.expression.columns[0]
+    hint = suggestion(str(name), _predictors(model), "predictors")
+    raise LeastwiseError(f"The model has no predictor {name!r}. {hint}")
+
+
+def _column_behind(expression: Any) -> str | None:
+    inner = expression.inputs[0] if isinstance(expression, AsFactor) else expression
+    return inner.name if isinstance(inner, ColumnOf) else None
+
+
+def reference_grid(model: Model, at: Mapping[str, Any]) -> Grid:
+    """A factor's levels, both values of a number that has just two, and the mean of any other number."""
+    levels: Grid = {}
+    for factor, own in model.design.levels_of.items():
+        if name := _column_behind(factor.expression):
+            levels[name] = list(own.values)
+    grid = dict(levels)
+    for given, values in at.items():
+        name = require_predictor(model, given)
+        grid[name] = _checked(model, name, values, levels.get(name))
+    if wanted := [name for name in _predictors(model) if name not in grid]:
+        if model.source is None and "typical_values" not in model.remembered:
+            raise LeastwiseError(
+                f"This model holds no rows to take the mean of {listing(wanted)} from. Give the values with at=."
+            )
+        grid = {name: typical_values(model)[name] for name in wanted} | grid
+    return grid
+
+
+def _checked(model: Model, name: str, given: Any, levels: list[Any] | None) -> list[Any]:
+    values = [given] if np.ndim(given) == 0 else list(given)
+    if not values or len(set(values)) < len(values):
+        raise LeastwiseError(f"at must give {name!r} one or more different values.")
+    if levels is not None:
+        known = {str(level): level for level in levels} | {level: level for level in levels}
+        for value in values:
+            if value not in known and str(value) not in known:
+                hint = suggestion(str(value), map(str, levels), "levels")
+                raise LeastwiseError(f"{name!r} has no level {value!r} among the rows fitted. {hint}")
+        return [known[value if value in known else str(value)] for value in values]
+    column, kind = column_of(name, values), model.plan.kinds[name]
+    if kind in LABEL_KINDS:
+        if unseen := [value for value in values if value not in typical_values(model)[name]]:
+            raise LeastwiseError(f"{name!r} has no level {unseen[0]!r} among the rows fitted.")
+        return values
+    numbers: Any = column.read(slice(0, len(values)))
+    if column.kind not in ("number", "boolean", kind) or not np.isfinite(numbers).all():
+        raise LeastwiseError(f"at must give {name!r} finite values of kind {kind}, not {given!r}.")
+    return numbers.astype(float).tolist()  # type: ignore[no-any-return]
+
+
+def typical_values(model: Model) -> Grid:
+    """The grid's values for the predictors that are not factors. One pass finds them, and they are remembered."""
+    if "typical_values" not in model.remembered:
+        factors = {_column_behind(factor.expression) for factor in model.plan.factors}
+        names = [name for name in _predictors(model) if name not in factors]
+        seen: dict[str, set[Any]] = {name: set() for name in names}
+        shares: dict[str, list[float]] = {name: [] for name in names}
+        for block in map_rows(model, lambda rows: [_summary(rows, name) for name in names], "Marginal means"):
+            for name, (values, share) in zip(names, block, strict=True):
+                shares[name].append(share)
+                seen[name] |= values
+        model.remembered["typical_values"] = {
+            name: sorted(values, key=str) if model.plan.kinds[name] in LABEL_KINDS
+            else sorted(values) if len(values) <= 2 else [math.fsum(shares[name])]
+            for name, values in seen.items()
+        }  # fmt: skip
+    return model.remembered["typical_values"]  # type: ignore[no-any-return]
+
+
+def _summary(rows: Rows, name: str) -> tuple[set[Any], float]:
+    """A block's levels or up to three of its distinct numbers, and its share of the mean."""
+    values = rows.column(name)
+    if isinstance(values, Factor):
+        return {values.levels.values[code] for code in np.unique(values.codes)}, 0.0
+    values = np.asarray(values, dtype=float)
+    low, high = float(values.min()), float(values.max())
+    between = float(values[((values > low) & (values < high)).argmax()])
+    total = values.sum() if rows.counts is None else values @ rows.counts
+    return {low, between, high}, float(total) / rows.model.n
+
+
+def averaged_design(model: Model, grid: Grid, shown: Sequence[str]) -> tuple[Floats, Floats]:
+    """The design's rows and the offset for each cell of `shown` (the last changing fastest), averaged over the rest.
+
+    A term is evaluated only on its own predictors' values, so the whole grid is never formed.
+    """
+    plan, design = model.plan, model.design
+    shape, width = [len(grid[name]) for name in shown], len(design.names)
+    require_room(math.prod(shape), width, "cells")
+    pieces = [([n for v in term.variables for n in v.expression.columns], own.tolist())
+              for term, own in design.term_columns.items()]  # fmt: skip
+    if plan.offset is not None:
+        pieces.append((plan.offset.expression.columns, [width]))
+    order = [*shown, *(name for name in grid if name not in shown)]
+    by_predictors: dict[tuple[str, ...], list[int]] = {}
+    for names, columns in pieces:
+        by_predictors.setdefault(tuple(n for n in order if n in names and len(grid[n]) > 1), []).extend(columns)
+    result = np.zeros((*shape, width + 1))
+    result[..., 0] = plan.intercept
+    for varying, columns in by_predictors.items():
+        own_shape = [len(grid[name]) if name in varying else 1 for name in shown]
+        values = _design_on(model, grid, varying)[columns]
+        means = values.reshape(len(columns), math.prod(own_shape), values.shape[1] // math.prod(own_shape))
+        result[..., columns] = means.mean(axis=2).T.reshape(*own_shape, len(columns))
+    result = result.reshape(-1, width + 1)
+    return result[:, :-1], result[:, -1]
+
+
+def require_room(rows: int, width: int, noun: str) -> None:
+    if rows > (most := min(2**20, MOST_ENTRIES // max(width, 1))):
+        raise LeastwiseError(
+            f"That makes {rows:,} {noun}, and the limit for this model is {most:,}. Choose fewer levels with at=."
+        )
+
+
+def cells(grid: Grid, names: Sequence[str]) -> Grid:
+    """Every combination of some predictors' values, with the last changing fastest."""
+    places = np.indices([len(grid[name]) for name in names])
+    return {name: [grid[name][i] for i in own.ravel().tolist()] for name, own in zip(names, places, strict=True)}
+
+
+def _design_on(model: Model, grid: Grid, varying: Sequence[str]) -> Floats:
+    """The design's columns and then the offset, for all combinations of the `varying` predictors."""
+    design, count = model.design, math.prod(len(grid[name]) for name in varying)
+    require_room(count, design.layout.size, "combinations of predictors")
+    columns = {name: values[:1] * count for name, values in grid.items()} | cells(grid, varying)
+    table = Table(list(columns), count, columns.__getitem__, file="the reference grid")
+    complete = Complete(table, range(count), None, table.read(columns, 0, count), None, None)
+    block = Evaluator(design, table).block(complete, exact=False, responses=False)
+    basis = block.spread(block.tile(model.statistic.products.origin.natural()))
+    offset = np.zeros(count)
+    if model.plan.offset is not None:
+        offset += model.plan.offset.expression.numbers(Scope(complete.columns, design.learned))
+    return np.vstack([design.coding.gather(basis), offset])

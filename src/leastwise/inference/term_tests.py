@@ -1,0 +1,131 @@
+"""What a term adds to a model, as orthonormal directions and the response's coordinates along them.
+
+A sum of squares is then a sum of squared coordinates, never the difference of two residual sums.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from leastwise.core.arrays import Floats, Ints, row_norms
+from leastwise.core.solution import Solution
+from leastwise.engine.model import Model
+from leastwise.formula.plan import Term
+from leastwise.inference.coefficients import wald_statistic
+from leastwise.notes import LeastwiseError, suggestion
+
+_DEPENDENT = 1e-9
+_WELL_CONDITIONED = 30
+
+
+class Part(NamedTuple):
+    """Orthonormal `directions` (rank × k), and the response's coordinates along them."""
+
+    directions: Floats
+    departure: Floats
+
+
+def containing_terms(terms: Sequence[Term]) -> list[set[int]]:
+    """For each term, the positions of the others that have all its variables."""
+    having: dict[object, set[int]] = {}
+    for position, term in enumerate(terms):
+        for variable in term.variables:
+            having.setdefault(variable, set()).add(position)
+    return [set.intersection(*(having[v] for v in term.variables)) - {i} for i, term in enumerate(terms)]
+
+
+def term_position(terms: Sequence[Term], name: str) -> int:
+    """Find a term by its name, whatever the spacing and the order of its variables."""
+
+    def key(text: str) -> list[str]:
+        return sorted(str(text).replace(" ", "").split(":"))
+
+    for spelling in (lambda term: term.name == name, lambda term: key(name) in map(key, (term.name, term.text))):
+        for position, term in enumerate(terms):
+            if spelling(term):
+                return position
+    hint = suggestion(str(name), [term.name for term in terms], "terms")
+    raise LeastwiseError(f"The model has no term {name!r}. {hint}")
+
+
+def rounding_floor(solution: Solution) -> float:
+    """The length, in the response's units, that rounding of the inputs would explain."""
+    origin = solution.factorization.statistic.origin
+    return solution.working_floor / float(origin.scale[solution.column]) / origin.root_weight_scale
+
+
+def sequential_parts(solution: Solution, columns: Sequence[Ints]) -> list[Part]:
+    """What each set of design columns adds to the columns before it."""
+    axes = np.eye(solution.rank)
+    places = [np.flatnonzero(np.isin(solution.kept, own)) for own in columns]
+    return [Part(axes[:, own], solution.effects[own]) for own in places]
+
+
+def parts_lost(solution: Solution, dropped: Sequence[Ints]) -> list[Part]:
+    """What the model loses with each set of design columns, once aliased columns have taken their places."""
+    if not dropped:
+        return []
+    multiples = {column: solution.dependency(column) for column in solution.factorization.dependencies}
+    hypotheses = [_hypothesis(solution, columns, multiples) for columns in dropped]
+    parts: dict[int, Part] = {}
+    # A hypothesis whose rows are nearly parallel is restated with orthonormal rows and evaluated afresh.
+    for last in (False, False, True):
+        pending = [i for i in range(len(dropped)) if i not in parts]
+        if not pending:
+            break
+        for i, (estimates, loadings) in zip(
+            pending, _evaluated(solution, [hypotheses[i] for i in pending]), strict=True
+        ):
+            lengths = row_norms(loadings)
+            directions, triangle = np.linalg.qr((loadings / lengths[:, None]).T)
+            inverse = np.linalg.inv(triangle).T
+            if last or np.abs(inverse).max(initial=0.0) < _WELL_CONDITIONED:
+                parts[i] = Part(directions, inverse @ (estimates / lengths))
+            else:
+                columns, matrix = hypotheses[i]
+                hypotheses[i] = columns, inverse @ (matrix / lengths[:, None])
+    return [parts[i] for i in range(len(dropped))]
+
+
+def _hypothesis(solution: Solution, dropped: Ints, multiples: dict[int, Floats]) -> tuple[Ints, Floats]:
+    """The kept columns among those dropped, and the combinations of their coefficients that become zero."""
+    columns = np.array([column for column in dropped.tolist() if column not in multiples], dtype=np.intp)
+    gone = set(dropped.tolist())
+    stand_ins = [own[columns] for column, own in multiples.items() if column not in gone and own[columns].any()]
+    if not stand_ins:
+        return columns, np.eye(len(columns))
+    spreads = solution.spreads[columns]
+    reach = np.array(stand_ins) / spreads
+    _, sizes, axes = np.linalg.svd(reach / row_norms(reach)[:, None])
+    return columns, axes[np.count_nonzero(sizes > _DEPENDENT) :] / spreads
+
+
+def _evaluated(solution: Solution, hypotheses: list[tuple[Ints, Floats]]) -> list[tuple[Floats, Floats]]:
+    """Estimates and loadings. All that are more than a choice of coefficients share one exact product."""
+    results, mixed = [], {}
+    for i, (columns, matrix) in enumerate(hypotheses):
+        results.append((solution.coef[columns], solution.root[columns]))
+        if not np.array_equal(matrix, np.eye(len(columns))):
+            mixed[i] = np.zeros((len(matrix), len(solution.coef)))
+            mixed[i][:, columns] = matrix
+    if mixed:
+        estimates, loadings = solution.combine(np.vstack(list(mixed.values())))
+        start = 0
+        for i, matrix in mixed.items():
+            results[i] = estimates[start : start + len(matrix)], loadings[start : start + len(matrix)]
+            start += len(matrix)
+    return results
+
+
+def beyond(model: Model, whole: Part, inside: Part) -> Part:
+    """The part of `whole` whose estimate is uncorrelated with that of `inside`, under the model's covariance."""
+    against = inside.directions if model.covariance is None else model.covariance.inner @ inside.directions
+    count = len(inside.departure)
+    if model.covariance is not None and count and math.isnan(wald_statistic(model, *inside[::-1])):
+        return Part(whole.directions[:, count:], np.full(len(whole.departure) - count, np.nan))
+    rest = np.linalg.qr(whole.directions.T @ against, mode="complete")[0][:, count:]
+    return Part(whole.directions @ rest, whole.departure @ rest)
