@@ -1,7 +1,184 @@
 """Other covariances, and bootstraps."""
 
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeVar
+
+import numpy as np
+
+from leastwise.core.arrays import Floats
+from leastwise.data.output import Frame
+from leastwise.data.source import with_columns
 from leastwise.fitted.members import Members
+from leastwise.fitted.named import Named, read_only
+from leastwise.inference.coefficients import require_level
+from leastwise.notes import LeastwiseError, suggestion, warn
+
+if TYPE_CHECKING:
+    from leastwise.engine.model import Model
+
+Fitted = TypeVar("Fitted", bound=Members)
+Multipliers = Literal["rademacher", "webb", "mammen"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Bootstrap(Generic[Fitted]):
+    """The result of `Fit.bootstrap`.
+
+    Attributes
+    ----------
+    fit
+        The fit with the replicates' covariance, for summaries, tests and predictions.
+    draws
+        The coefficients of each replicate, as replicates × columns.
+    """
+
+    fit: Fitted
+    draws: Floats
+
+    def table(self, *, level: float = 0.95) -> Frame:
+        """``term, estimate, bias, std_error, conf_low, conf_high``, with percentile intervals."""
+        model, tail = self.fit._model, (1 - require_level(level)) / 2
+        # The (B + 1)·tail-th smallest of B replicates, as in R's boot.
+        low, high = np.quantile(self.draws, [tail, 1 - tail], axis=0, method="weibull")
+        columns = {"term": list(model.names), "estimate": model.coef.copy(), "bias": (self.draws - model.coef).mean(0)}
+        return self.fit._frame(columns | {"std_error": model.se.copy(), "conf_low": low, "conf_high": high})
+
+    def __repr__(self) -> str:
+        from leastwise.report.table import frame_table
+
+        table, covariance = self.table(), self.fit._model.covariance
+        title = f"95% percentile intervals from the {covariance and covariance.name}"
+        return frame_table({name: table[name].to_list() for name in table.columns}, title=title).text()
 
 
 class Covariances(Members):
     """Other covariances, and bootstraps."""
+
+    @property
+    def coef_df(self) -> Named:
+        """The degrees of freedom of each coefficient's test and interval. They differ only under CR2."""
+        return Named(self.names, np.where(np.isnan(self._model.coef), np.nan, self._model.coefficient_df))
+
+    def with_vcov(self, vcov: str | None = None, *, lags: int | None = None, cluster: Any = None) -> Self:
+        """This fit with another covariance. It takes one pass over the rows, and no refit.
+
+        Parameters
+        ----------
+        vcov
+            ``"classical"``, ``"HC0"`` to ``"HC3"`` or ``"HAC"``; or, for clusters, ``"CR0"``, ``"CR1"`` (the default
+            with `cluster`), ``"CR2"`` or ``"jackknife"``.
+        lags
+            For HAC. By default it is chosen from the data.
+        cluster
+            One or two columns, by name or as arrays. They must be known for every fitted row. A `vcov` that needs
+            clusters takes the fit's own by default.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> model = lw.fit("sales ~ ads", {"ads": [1, 2, 3, 4, 5], "sales": [1, 1, 2, 2, 4]})
+        >>> round(model.with_vcov("HC1").se["ads"], 6)
+        0.212916
+        """
+        from leastwise.inference.covariance import choose_covariance, needs_clusters, with_covariance
+
+        self._model.require_least_squares("with_vcov()")
+        model, clusters = self._clustered(cluster, inherit=needs_clusters(vcov))
+        choice = choose_covariance(vcov, lags, clusters)
+        model = with_covariance(model, None) if choice is None else choice.applied_to(model)
+        return self._under(model, vcov, lags, clusters)
+
+    def bootstrap(
+        self, kind: Literal["pairs", "residual", "wild"] = "pairs", *, replicates: int = 999, rng: Any = None,
+        cluster: Any = None, multipliers: Multipliers | None = None,
+    ) -> Bootstrap[Self]:  # fmt: skip
+        """Resample the fit, for percentile intervals and a covariance.
+
+        Parameters
+        ----------
+        kind
+            ``"pairs"`` resamples rows or whole clusters. ``"residual"`` keeps the design and resamples residuals.
+            ``"wild"`` keeps the design and multiplies each row's or cluster's residuals by a random number.
+        replicates, rng
+            How many resamples, and a seed or a NumPy Generator.
+        cluster
+            A column, by name or as an array. By default, the fit's own.
+        multipliers
+            For the wild bootstrap: ``"rademacher"`` (the default), ``"webb"`` or ``"mammen"``.
+
+        Examples
+        --------
+        >>> import leastwise as lw
+        >>> model = lw.fit("sales ~ ads", {"ads": [1, 2, 3, 4, 5], "sales": [1, 1, 2, 2, 4]})
+        >>> model.bootstrap("wild", replicates=199, rng=1).draws.shape
+        (199, 2)
+        """
+        from leastwise.inference.bootstrap import bootstrap, resampling
+        from leastwise.inference.covariance import BOOTSTRAP, with_covariance
+
+        if multipliers is not None and kind != "wild":
+            raise LeastwiseError('multipliers belong to the "wild" bootstrap. Choose that, or leave them out.')
+        model, clusters = self._resampled(cluster)
+        covariance, draws = bootstrap(model, kind, resampling(model, replicates, rng, clusters, multipliers))
+        return Bootstrap(self._under(with_covariance(model, covariance), BOOTSTRAP, None, clusters), read_only(draws))
+
+    def wild_test(
+        self, terms: str | Sequence[str] | Mapping[str, float] | None = None, *, replicates: int = 9999,
+        rng: Any = None, cluster: Any = None, multipliers: Multipliers | None = None,
+    ) -> Frame:  # fmt: skip
+        """Test coefficients one at a time by the wild bootstrap with the null imposed, which suits few clusters.
+
+        `terms` names the coefficients to test against 0, or maps each to its value under the null. By default all
+        are tested. The other options are those of `bootstrap`. If there are no more patterns of signs than
+        `replicates`, each is used once, and the p-value does not depend on `rng`.
+
+        Returns
+        -------
+        Frame
+            ``term, estimate, null, statistic, p_value, replicates``. The statistic is t under CR1, or under HC1
+            without clusters.
+        """
+        from leastwise.inference.bootstrap import nulls_for, resampling, wild_tests
+
+        model, clusters = self._resampled(cluster)
+        how = resampling(model, replicates, rng, clusters, multipliers)
+        return self._frame(wild_tests(model, nulls_for(model, terms), how))
+
+    def _under(self, model: Model, vcov: str | None, lags: int | None, clusters: tuple[str, ...]) -> Self:
+        warn(model.covariance.notes if model.covariance else ())
+        options = {**self._options, "vcov": vcov, "lags": lags, "cluster": clusters or None}
+        return type(self)(model, self._pandas, options)
+
+    def _resampled(self, cluster: Any) -> tuple[Model, tuple[str, ...]]:
+        if cluster is None and str(self._options.get("vcov")).upper() == "HAC":
+            raise LeastwiseError(
+                "This fit allows for serial correlation, which resampling single rows would ignore. "
+                "Give blocks of consecutive rows as cluster."
+            )
+        return self._clustered(cluster, inherit=True)
+
+    def _clustered(self, cluster: Any, inherit: bool) -> tuple[Model, tuple[str, ...]]:
+        """The names of the cluster columns, and the model with any that came as arrays added to its rows."""
+        from leastwise.data.options import column_names
+
+        model = self._model
+        if cluster is None:
+            return model, tuple(self._options.get("cluster") or ()) if inherit else ()
+        source = model.rows_for("Clustering")
+        arrays: dict[str, Any] = {}
+        known = source.head.names
+        # The fit's own array must stay as it is, since its gaps decided which rows were fitted.
+        label = "cluster"
+        while any(name.startswith(f"({label}") for name in known):
+            label += "'"
+        names = column_names(cluster, label, arrays)
+        for name in names:
+            if name not in arrays and source.head.spelling(name) is None:
+                raise LeastwiseError(f"There is no column {name!r} to cluster by. {suggestion(name, known)}")
+        if arrays:
+            model = replace(model, source=with_columns(source, arrays))
+            model.remembered.update(self._model.remembered)
+        return model, names

@@ -14,7 +14,7 @@ from leastwise.formula import expressions as ex
 from leastwise.inference.coefficients import require_level
 from leastwise.inference.extent import extent_of
 from leastwise.inference.logarithms import logarithm_in
-from leastwise.inference.small_sample import absorbed_columns
+from leastwise.inference.scores import absorbed_columns
 from leastwise.notes import LeastwiseError, Note, counted
 
 

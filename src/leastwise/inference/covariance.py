@@ -13,6 +13,7 @@ from leastwise.inference.scores import heteroskedastic
 from leastwise.inference.small_sample import bias_reduced, jackknife
 from leastwise.notes import LeastwiseError, listing, suggestion
 
+BOOTSTRAP = "bootstrap"
 _FOR_ROWS = ("classical", "HC0", "HC1", "HC2", "HC3", "HAC")
 _FOR_CLUSTERS = ("CR0", "CR1", "CR2", "jackknife")
 
@@ -49,6 +50,10 @@ def with_covariance(model: Model, covariance: Covariance | None) -> Model:
     return changed
 
 
+def needs_clusters(vcov: Any) -> bool:
+    return _kind(vcov, False) in _FOR_CLUSTERS
+
+
 def choose_covariance(vcov: Any, lags: Any, clusters: tuple[str, ...]) -> Choice | None:
     """None for the classical covariance. A combination that means nothing is refused."""
     kind = _kind(vcov, bool(clusters))
@@ -74,6 +79,11 @@ def choose_covariance(vcov: Any, lags: Any, clusters: tuple[str, ...]) -> Choice
 def _kind(vcov: Any, is_clustered: bool) -> str:
     if vcov is None:
         return "CR1" if is_clustered else "classical"
+    if isinstance(vcov, str) and vcov == BOOTSTRAP:
+        raise LeastwiseError(
+            "A bootstrap covariance comes only from the fit's method bootstrap(), and does not carry over to "
+            "another fit. Fit without it, and then call bootstrap()."
+        )
     kinds = {kind.casefold(): kind for kind in (*_FOR_ROWS, *_FOR_CLUSTERS)}
     if not isinstance(vcov, str) or vcov.casefold() not in kinds:
         raise LeastwiseError(

@@ -9,8 +9,7 @@ import numpy as np
 from leastwise.core.arrays import Floats
 from leastwise.engine.model import Covariance, Model
 from leastwise.engine.rows import Rows, map_rows
-from leastwise.inference.scores import PURPOSE, scores_of, unit_of
-from leastwise.inference.small_sample import absorbed_columns
+from leastwise.inference.scores import PURPOSE, absorbed_columns, scores_of, unit_of
 from leastwise.notes import LeastwiseError, Note, counted
 
 

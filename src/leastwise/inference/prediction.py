@@ -10,16 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.core.arrays import Floats
+from leastwise.core.arrays import Floats, Mask
 from leastwise.core.distributions import t_quantile
 from leastwise.data.source import Request, Source, of_arrays, open_source, with_columns
 from leastwise.engine.model import Model
 from leastwise.engine.rows import Rows, by_span
+from leastwise.error_models.model import LikelihoodModel
 from leastwise.formula.plan import request_for
 from leastwise.inference.coefficients import require_level
 from leastwise.inference.extent import Extent, extent_of, fitted_and_squares, is_outside, length_unit
 from leastwise.inference.logarithms import Logarithm, logarithm_in
-from leastwise.inference.scores import block_rows_for, suits_kernels
+from leastwise.inference.scores import absorbed_columns, block_rows_for, suits_kernels
 from leastwise.notes import LeastwiseError, Note, counted, listing
 
 FLAG = "extrapolated"
@@ -56,8 +57,12 @@ def open_new(model: Model, new: Any, weights: Any) -> Source:
         return of_arrays(new, names)
     own = weights if isinstance(weights, str) else plan.spec.weights
     labels = {*request_for(plan.spec).labels, *(name for name, kind in plan.kinds.items() if kind == "text")}
-    columns = tuple(dict.fromkeys([*plan.predictor_columns, *filter(None, [own])]))
+    columns = tuple(dict.fromkeys([*plan.predictor_columns, *_scale_columns(model), *filter(None, [own])]))
     return open_source(new, Request(columns, labels.intersection(columns)))
+
+
+def _scale_columns(model: Model) -> tuple[str, ...]:
+    return model.scale_columns if isinstance(model, LikelihoodModel) else ()
 
 
 def _is_matrix(new: Any) -> bool:
@@ -82,9 +87,18 @@ class Predictions:
         logarithm, correction = _retransformation(model, wanted)
         self.notes: list[Note] = []
         needs_variance = wanted.interval == "prediction" or correction == "normal"
-        if needs_variance:
-            model.require_least_squares("A prediction interval" if correction != "normal" else "The bias correction")
-        if model.covariance is not None and (needs_variance or correction == "smearing"):
+        if correction not in (None, "none") and isinstance(model, LikelihoodModel):
+            raise LeastwiseError(
+                f"The bias correction needs a least-squares fit, and this model has {model.errors!r}. "
+                'Pass correction="none" for the median.'
+            )
+        is_robust = model.covariance is not None and not isinstance(model, LikelihoodModel)
+        if is_robust and wanted.interval is not None and absorbed_columns(model):
+            raise LeastwiseError(
+                "An interval needs the variance of the absorbed effects, which a robust covariance does not give. "
+                'Use with_vcov("classical"), or put the factors in the formula.'
+            )
+        if is_robust and (needs_variance or correction == "smearing"):
             self.notes.append(_ONE_VARIANCE)
         flag = wanted.interval is not None if wanted.flag is None else wanted.flag
         extent = extent_of(model) if (flag and new is not None) or correction == "smearing" else None
@@ -99,10 +113,8 @@ class Predictions:
         source = new or model.rows_for("predict() with no new rows")
         weights, source = _weights(model, source, wanted.weights, needs_variance, new is None)
         self._model, self._new = (replace(model, source=source), None) if new is None else (model, source)
-        if new is None and source is model.source:
-            self._model = model
         self._how = _Predictor(
-            wanted.interval, quantile, weights, logarithm, correction, flag and not self.flag_is_unknown,
+            wanted.interval, wanted.level, quantile, weights, logarithm, correction, flag and not self.flag_is_unknown,
             extent, new is not None, suits_kernels(model, source.rough_rows),
         )  # fmt: skip
 
@@ -110,6 +122,7 @@ class Predictions:
         """Columns with a value for every input row."""
         how, lost, first = self._how, 0, None
         also = [how.weights] if isinstance(how.weights, str) else []
+        also += _scale_columns(self._model) if how.interval == "prediction" else ()
         size = block_rows_for(self._model, how.compiled)
         for results in by_span(self._model, how.of_span, "predict()", also=also, new=self._new, block_rows=size):
             for columns, count, place in results:
@@ -178,6 +191,7 @@ def _weights(
 @dataclass(frozen=True)
 class _Predictor:
     interval: str | None
+    level: float
     quantile: float
     weights: str | float | None
     logarithm: Logarithm | None
@@ -194,8 +208,8 @@ class _Predictor:
             with np.errstate(over="ignore", invalid="ignore"):
                 columns = self._columns(rows)
             lost = np.arange(0)
-            if self.is_new and rows.model.aliased:
-                lost = np.flatnonzero(~rows.model.solution.is_estimable(rows.design_matrix()))
+            if self.is_new and (estimable := _estimable(rows)) is not None:
+                lost = np.flatnonzero(~estimable)
                 for name, values in columns.items():
                     values[lost] = True if name == FLAG else np.nan
             place = rows.complete.where(int(lost[0])) if len(lost) else None
@@ -208,26 +222,29 @@ class _Predictor:
             fit, squares = rows.fitted, np.empty(0)
         else:
             fit, squares = fitted_and_squares(rows, self.compiled)
-        columns = {"fit": fit}
-        noise = None if self.weights is None else model.sigma / np.sqrt(self._weights_of(rows))
+        columns: dict[str, Any] = {"fit": fit}
+        weights = self._weights_of(rows)
+        noise = model.sigma / np.sqrt(weights)
         if self.interval is not None:
-            if type(model) is Model and model.covariance is None:
-                std_error = np.sqrt(squares) * (model.sigma * length_unit(model))
+            std_error = _standard_errors(rows, squares)
+            if self.interval == "confidence":
+                margin = self.quantile * std_error
+            elif isinstance(model, LikelihoodModel):
+                margin = model.prediction_margin(std_error, self.level, rows, weights)
             else:
-                std_error = model.standard_errors(rows.q.T)
-            margin = self.quantile * (_combined(std_error, noise) if self.interval == "prediction" else std_error)
+                margin = self.quantile * _combined(std_error, noise)
             columns |= {"std_error": std_error, "lower": fit - margin, "upper": fit + margin}
         if self.logarithm is not None:
             columns = self._retransformed(model, self.logarithm, columns, noise)
         if self.flag:
-            is_known = self.is_new and self.extent is not None
-            columns[FLAG] = is_outside(self.extent, rows, squares) if is_known else np.zeros(len(rows), dtype=bool)  # type: ignore[arg-type, assignment]
+            extent = self.extent if self.is_new else None
+            columns[FLAG] = np.zeros(len(rows), dtype=bool) if extent is None else is_outside(extent, rows, squares)
         return columns
 
     def _weights_of(self, rows: Rows) -> Any:
         """NaN for a weight that is missing or zero."""
         if not isinstance(self.weights, str):
-            return self.weights
+            return self.weights or 1.0
         if rows.complete.table.column(self.weights).kind not in ("number", "boolean"):
             raise LeastwiseError(f"Weights must be numbers, and {self.weights!r} holds something else. Convert it.")
         weights = np.asarray(rows.column(self.weights), dtype=float)
@@ -260,10 +277,27 @@ class _Predictor:
         return result
 
 
+def _estimable(rows: Rows) -> Mask | None:
+    """None where every row is sure to be."""
+    if absorbed_columns(rows.model):
+        return ~np.isnan(rows.fitted)
+    return rows.model.solution.is_estimable(rows.design_matrix()) if rows.model.aliased else None
+
+
+def _standard_errors(rows: Rows, squares: Floats) -> Floats:
+    model = rows.model
+    unit = length_unit(model)
+    if absorbed_columns(model):
+        squares = squares + rows.absorbed_leverage / unit / unit
+    elif type(model) is not Model or model.covariance is not None:
+        return model.standard_errors(rows.q.T)
+    return np.sqrt(squares) * (model.sigma * unit)
+
+
 def _combined(std_error: Floats, noise: Any) -> Floats:
     """As `np.hypot`, which is several times slower."""
-    if not np.all(noise):
-        return std_error
+    if np.any(noise == 0):
+        return np.hypot(std_error, noise)  # type: ignore[no-any-return]
     ratio = std_error / noise
     return noise * np.sqrt(1 + ratio * ratio)  # type: ignore[no-any-return]
 

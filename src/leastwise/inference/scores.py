@@ -43,6 +43,10 @@ def block_rows_for(model: Model, compiled: bool) -> int | None:
     return (2**17 if model.plan.is_plain else 2**15) if compiled else None
 
 
+def absorbed_columns(model: Model) -> tuple[str, ...]:
+    return getattr(model, "absorbed", ())
+
+
 def unit_of(model: Model) -> float:
     """σ, or 1 where there are no residuals to scale."""
     return model.sigma if model.sigma > 0 else 1.0

@@ -6,7 +6,6 @@ each cluster does the work of its block of the hat matrix, however many rows it 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -17,7 +16,7 @@ from leastwise.engine.rows import Rows
 from leastwise.inference.clusters import described, group_scores, require_clusters
 from leastwise.inference.groups import GroupSums, require_room, sum_by_group, summed_by
 from leastwise.inference.leverage import NEARLY_ONE
-from leastwise.inference.scores import PURPOSE, unknown_directions, whitened
+from leastwise.inference.scores import PURPOSE, absorbed_columns, unknown_directions, whitened
 from leastwise.notes import LeastwiseError, Note, counted, listing
 
 _CHUNK = 2**20
@@ -55,10 +54,6 @@ def _moments(rank: int, rows: Rows, codes: Ints, groups: int) -> Floats:
         for k in range(rank):
             products[:, k, k:] = products[:, k:, k] = summed_by(design[k:] * design[k], codes, groups)
     return np.hstack([group_scores(rows, codes, groups), products.reshape(groups, rank * rank)])
-
-
-def absorbed_columns(model: Model) -> Sequence[str]:
-    return getattr(model, "absorbed", ())
 
 
 def _require_nested(model: Model, column: str, job: str) -> None:
