@@ -3,10 +3,10 @@
 import numpy as np
 
 from leastwise.core.arrays import Floats, Ints
-from leastwise.core.compiled import kernel
+from leastwise.core.compiled import bare_kernel
 
 
-@kernel
+@bare_kernel
 def subtract_effects(basis: Floats, codes: Ints, effects: Floats) -> None:
     """Take each row's effects (levels × basis) off the basis (basis × rows), but not off its constant."""
     for factor in range(len(codes)):
@@ -16,7 +16,7 @@ def subtract_effects(basis: Floats, codes: Ints, effects: Floats) -> None:
                 basis[np.uint64(j), i] -= effects[level, np.uint64(j)]
 
 
-@kernel
+@bare_kernel
 def add_by_level(sums: Floats, codes: Ints, terms: Floats) -> None:
     """Add each row of `terms` (columns × rows) to the sums (levels × columns) of its levels."""
     for factor in range(len(codes)):

@@ -7,7 +7,6 @@ has a row for each level of the others, less those that are redundant and so hel
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from scipy import linalg, sparse
 from scipy.sparse import csgraph
 
 from leastwise.core.arrays import Floats, Ints
+from leastwise.core.lazy import cached_property
 from leastwise.notes import LeastwiseError
 
 MOST_ITERATIONS = 20_000

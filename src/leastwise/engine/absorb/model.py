@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from leastwise.core.arrays import Floats, Ints, Mask
 from leastwise.core.block import Block, Origin
 from leastwise.core.crossproducts import CrossProducts
 from leastwise.core.extended import Extended, Reals, matmul, rounded
+from leastwise.core.lazy import cached_property
 from leastwise.core.solution import Solution
 from leastwise.core.solve import solve, tolerance_for
 from leastwise.data.factor import Levels
@@ -232,7 +233,8 @@ class AbsorbedModel(ModelWithOwnRows):
         origin = replace(products.origin, shift=np.array(state["shift"], dtype=float), tilt=None)
         absorption = Absorption(
             factors, origin, effects, np.array(state["totals"], dtype=float), int(state["rank"]),
-            bool(state["rank_is_exact"]), None if state["probe"] is None else np.array(state["probe"], dtype=float), None,
+            bool(state["rank_is_exact"]), None if state["probe"] is None else np.array(state["probe"], dtype=float),
+            system=None,
         )  # fmt: skip
         squares = np.array(state["given_squares"], dtype=float)
         products = WithinProducts(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial, reduce
+from functools import partial, reduce
 from itertools import chain
 from typing import NamedTuple, TypeVar
 
@@ -15,6 +15,7 @@ from leastwise.core.arrays import Floats, Ints
 from leastwise.core.block import Block, Layout, Origin
 from leastwise.core.crossproducts import CrossProducts
 from leastwise.core.extended import Reals, multiply
+from leastwise.core.lazy import cached_property
 from leastwise.core.summing import Precision, is_worth_compiling, summer
 from leastwise.data.factor import Levels
 from leastwise.data.source import Source

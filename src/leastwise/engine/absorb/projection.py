@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from leastwise.core.arrays import Floats, Ints
 from leastwise.core.block import Block, Origin
 from leastwise.core.extended import Reals, rounded, subtract
+from leastwise.core.lazy import cached_property
 from leastwise.core.solve import CAREFUL_ROWS
 from leastwise.data.factor import MISSING, UNSEEN, Levels
 from leastwise.data.table import Table

@@ -1,0 +1,115 @@
+"""Fit one formula to many groups, or to a window that moves over the rows."""
+
+from __future__ import annotations
+
+import numbers
+from typing import Any
+
+from leastwise.api.fitting import column_names, prepare
+from leastwise.engine.least_squares import fit_least_squares
+from leastwise.engine.many import fit_by_group, fit_by_window
+from leastwise.engine.model import Model
+from leastwise.fitted.many import GroupFits, RollingFits
+from leastwise.notes import LeastwiseError, counted, warn
+
+_COVARIANCES = {kind.casefold(): kind for kind in ("classical", "HC0", "HC1")}
+
+
+def fit_groups(
+    formula: str, data: Any, *, by: Any, weights: Any = None, counts: Any = None, vcov: str | None = None
+) -> GroupFits:
+    """Fit the formula to each group of rows.
+
+    Levels, knots and means are learned once from all rows, so a column means the same in every group. A group that
+    is tiny or collinear gets NaN and a note, and the rest go on.
+
+    Parameters
+    ----------
+    formula, data, weights, counts
+        As for `fit`.
+    by
+        The column, or list of columns, whose values define the groups.
+    vcov
+        ``"classical"`` (the default), ``"HC0"`` or ``"HC1"``.
+
+    Examples
+    --------
+    >>> data = {"shop": ["a", "a", "a", "b", "b", "b"], "x": [1, 2, 3, 1, 2, 3], "y": [1, 3, 2, 2, 5, 9]}
+    >>> fits = fit_groups("y ~ x", data, by="shop")
+    >>> fits.coef[:, 1].round(9).tolist(), fits["b"].n
+    ([0.5, 3.5], 3)
+    """
+    covariance = "classical" if vcov is None else _COVARIANCES.get(str(vcov).casefold())
+    if covariance is None:
+        raise LeastwiseError(
+            f'Fits by group take vcov="classical", "HC0" or "HC1", not {vcov!r:.60}. For another covariance, fit that '
+            "group's rows with lw.fit."
+        )
+    pooled, names = _pooled(formula, data, by, weights, counts)
+    if not names:
+        raise LeastwiseError('by must name the column that defines the groups, as in by="firm".')
+    groups = fit_by_group(pooled, names, covariance)
+    warn(groups.notes)
+    return GroupFits(groups, _is_pandas(pooled))
+
+
+def fit_rolling(
+    formula: str, data: Any, *, window: int | None = None, expanding: bool = False, min_rows: int | None = None,
+    by: Any = None, weights: Any = None, counts: Any = None,
+) -> RollingFits:  # fmt: skip
+    """Fit the formula to the window of rows that ends at each row, in the order that the data has.
+
+    Parameters
+    ----------
+    formula, data, weights, counts
+        As for `fit`.
+    window
+        How many input rows a window spans. Those with missing values take up room in it, but are not fitted.
+    expanding
+        Whether every window starts at the first row. `window` is then the length of the first, and defaults to one
+        more than the number of coefficients.
+    min_rows
+        Fit every window that holds this many observations, full or not. By default, every full window is fitted.
+    by
+        A column, or a list of columns, within whose groups the windows move.
+
+    Examples
+    --------
+    >>> fits = fit_rolling("y ~ x", {"x": [1, 2, 3, 4], "y": [1, 3, 2, 6]}, window=3)
+    >>> fits.coef[:, 1].round(9).tolist()
+    [nan, nan, 0.5, 1.5]
+    """
+    if not isinstance(expanding, bool):
+        raise LeastwiseError(f"expanding must be True or False, not {expanding!r:.60}.")
+    if window is None and not expanding:
+        raise LeastwiseError("Give the window's length in rows, as in window=250, or pass expanding=True.")
+    for name, value in (("window", window), ("min_rows", min_rows)):
+        if value is not None and (
+            isinstance(value, bool) or not isinstance(value, numbers.Integral) or not 0 < value < 2**62
+        ):
+            raise LeastwiseError(f"{name} must be a whole number of rows, 1 or more, not {value!r:.60}.")
+    if expanding and window is not None and min_rows is not None:
+        raise LeastwiseError("With expanding=True, both window and min_rows say where to start. Give one of them.")
+    pooled, names = _pooled(formula, data, by, weights, counts)
+    if window is not None and not expanding and window < pooled.rank:
+        raise LeastwiseError(
+            f"A window of {counted(window, 'row')} cannot fit {counted(pooled.rank, 'coefficient')}. Make it longer."
+        )
+    length = len(pooled.names) + 1 if window is None else int(window)
+    windows = fit_by_window(pooled, names, length, expanding, None if min_rows is None else int(min_rows))
+    warn(windows.notes)
+    return RollingFits(windows, _is_pandas(pooled))
+
+
+def _pooled(formula: str, data: Any, by: Any, weights: Any, counts: Any) -> tuple[Model, tuple[str, ...]]:
+    """The fit to all rows, which checks them and fixes the design, and the names of the `by` columns."""
+    arrays: dict[str, Any] = {}
+    names = column_names(by, "by", arrays)
+    plan, source = prepare(formula, data, weights, counts, names, (), arrays)
+    if len(plan.responses) > 1:
+        raise LeastwiseError("Fits by group or by window take one response. Fit each response in turn.")
+    return fit_least_squares(plan, source)[0], names
+
+
+def _is_pandas(model: Model) -> bool:
+    return model.source is not None and model.source.index is not None
