@@ -4,18 +4,24 @@ A parameter is a design column's position, or None for σ.
 """
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from leastwise.core.arrays import Floats, row_norms
+from leastwise.core.arrays import Floats
 from leastwise.core.distributions import chi2_quantile
 from leastwise.engine.model import Model
-from leastwise.inference.coefficients import require_level
-from leastwise.inference.likelihood import sigma_ml
+from leastwise.error_models.model import LikelihoodModel
+from leastwise.inference.coefficients import coefficient_tests, require_level
+from leastwise.inference.likelihood import ml_standard_errors, sigma_ml
 from leastwise.notes import LeastwiseError
 
 _NEWTON_STEPS = 100
+_DOUBLINGS = 20
+_CONTOUR_POINTS = 361
+# Each point of another error model's profile is a fit.
+_SEARCHED_POINTS = 41
 
 
 class Profile(NamedTuple):
@@ -32,16 +38,14 @@ class Profile(NamedTuple):
 
 
 class Surface(NamedTuple):
-    """The profile likelihood of two parameters: ``loglik[i, j]`` is at ``x[j]`` and ``y[i]``."""
+    """The profile likelihood of two parameters, as the closed curves that bound their joint confidence regions."""
 
     names: tuple[str, str]
-    x: Floats
-    y: Floats
-    loglik: Floats
     estimate: tuple[float, float]
     peak: float
     cutoffs: dict[float, float]
-    """The height of the contour that bounds each level's joint confidence region."""
+    """Each confidence level's height."""
+    contours: dict[float, tuple[Floats, Floats]]
 
 
 def require_classical(model: Model, purpose: str) -> None:
@@ -63,7 +67,8 @@ def _estimate(model: Model, parameter: int | None) -> float:
 
 
 def _require_curve(model: Model, parameter: int | None) -> None:
-    model.require_least_squares("A profile likelihood")
+    if parameter is None:
+        model.require_least_squares("The profile of σ")
     if model.solution.is_perfect:
         raise LeastwiseError("The fit is perfect, so its likelihood has no maximum to profile. Add rows.")
     if parameter is not None and not model.solution.spreads[parameter] > 0:
@@ -96,10 +101,41 @@ def _reach(model: Model, parameter: int | None, deviance: float) -> tuple[float,
     return estimate - margin, estimate + margin
 
 
+def _held_at(model: LikelihoodModel, column: int) -> Callable[[float], float]:
+    """Another error model's profile, which takes a search at each value."""
+    highest, row = model.restricted_likelihood(), np.eye(1, len(model.names), column)
+    return lambda value: highest(row, np.array([value]))
+
+
+def _searched_reach(
+    model: Model, column: int, height: Callable[[float], float], deviance: float
+) -> tuple[float, float]:
+    from scipy.optimize import brentq
+
+    estimate = float(model.coef[column])
+    unit = model.sigma * float(model.solution.spreads[column]) * math.sqrt(deviance)
+
+    def end(step: float) -> float:
+        def spare(steps: float) -> float:
+            return deviance - 2 * (model.loglik - height(estimate + steps * step))
+
+        for doubling in range(_DOUBLINGS):
+            if spare(far := 2.0**doubling) < 0:
+                return estimate + step * float(brentq(spare, far // 2, far, xtol=1e-10))
+        return math.copysign(math.inf, step)
+
+    return end(-unit), end(unit)
+
+
 def profile_interval(model: Model, parameter: int | None, level: float = 0.95) -> tuple[float, float]:
     """The values that a likelihood-ratio test against χ²(1) does not reject."""
+    deviance = float(chi2_quantile(require_level(level), 1))
+    if isinstance(model, LikelihoodModel) and parameter is not None:
+        if math.isnan(model.coef[parameter]):
+            return math.nan, math.nan
+        return _searched_reach(model, parameter, _held_at(model, parameter), deviance)
     require_classical(model, "A profile interval")
-    return _reach(model, parameter, float(chi2_quantile(require_level(level), 1)))
+    return _reach(model, parameter, deviance)
 
 
 def sigma_interval(model: Model, level: float = 0.95) -> tuple[float, float]:
@@ -111,19 +147,33 @@ def sigma_interval(model: Model, level: float = 0.95) -> tuple[float, float]:
     return float(low), float(high)
 
 
+def exact_beside_likelihood(model: Model, level: float) -> dict[str, Any]:
+    """A table's columns, with a row for each coefficient and one for σ."""
+    require_classical(model, "likelihood_table()")
+    exact, (low, high) = coefficient_tests(model, level), sigma_interval(model, level)
+    profiles = np.array([profile_interval(model, each, level) for each in (*range(len(model.names)), None)])
+    return {
+        "term": [*model.names, "σ" if "sigma" in model.names else "sigma"],
+        "estimate": np.append(model.coef, model.sigma),
+        "std_error": np.append(model.se, model.sigma / math.sqrt(2 * model.df_resid or math.nan)),
+        "conf_low": np.append(exact.conf_low, low),
+        "conf_high": np.append(exact.conf_high, high),
+        "estimate_ml": np.append(model.coef, sigma_ml(model)),
+        "std_error_ml": np.append(ml_standard_errors(model), sigma_ml(model) / math.sqrt(2 * model.n)),
+        "profile_low": profiles[:, 0].copy(),
+        "profile_high": profiles[:, 1].copy(),
+    }
+
+
 @np.errstate(over="ignore")
-def _heights(model: Model, excess: Floats | float, sigma: Floats | None) -> Floats:
-    """ℓ where the RSS is 1 + `excess` times its least value, at `sigma` or else at the best σ."""
-    if sigma is None:
-        return model.loglik - model.n / 2 * np.log1p(excess)
-    u = 2 * np.log(sigma_ml(model) / sigma)
-    return model.loglik - model.n / 2 * (np.expm1(u + np.log1p(excess)) - u)  # type: ignore[no-any-return]
-
-
-def _standardized(model: Model, column: int, values: Floats) -> Floats:
-    """Its square is the relative rise of the RSS when a coefficient is held at each value."""
-    solution = model.solution
-    return (values - model.coef[column]) / solution.spreads[column] / solution.residual_norm  # type: ignore[no-any-return]
+def _heights(model: Model, parameter: int | None, values: Floats) -> Floats:
+    if parameter is None:
+        u = 2 * np.log(sigma_ml(model) / values)
+        fall: Floats = np.expm1(u) - u
+    else:
+        solution = model.solution
+        fall = np.log1p(((values - model.coef[parameter]) / solution.spreads[parameter] / solution.residual_norm) ** 2)
+    return model.loglik - model.n / 2 * fall
 
 
 def profile_curve(
@@ -132,48 +182,51 @@ def profile_curve(
     """ℓ at each value of a parameter, maximised over all the others. The default values cover the interval."""
     _require_curve(model, parameter)
     deviance = float(chi2_quantile(require_level(level), 1))
+    if isinstance(model, LikelihoodModel) and parameter is not None:
+        height, estimate = _held_at(model, parameter), _estimate(model, parameter)
+        interval = _searched_reach(model, parameter, height, deviance)
+        if values is None:
+            unit = model.sigma * model.solution.spreads[parameter]
+            margins = np.nan_to_num(np.subtract(interval, estimate) / unit, posinf=10, neginf=-10)
+            values = estimate + 1.4 * unit * np.linspace(*margins, min(points, _SEARCHED_POINTS))
+        heights, cutoff = np.array([height(value) for value in values]), model.loglik - deviance / 2
+        return Profile(_name(model, parameter), values, heights, estimate, model.loglik, cutoff, interval, level)
     if values is None:
         values = np.linspace(*_reach(model, parameter, 2 * deviance), points)
-    if parameter is None:
-        heights = _heights(model, 0.0, values)
-    else:
-        with np.errstate(over="ignore"):
-            heights = _heights(model, _standardized(model, parameter, values) ** 2, None)
+    heights = _heights(model, parameter, values)
     return Profile(
         _name(model, parameter), values, heights, _estimate(model, parameter), model.loglik,
         model.loglik - deviance / 2, _reach(model, parameter, deviance), level,
     )  # fmt: skip
 
 
-def profile_surface(
-    model: Model, first: int | None, second: int | None, levels: tuple[float, ...], points: int = 241
-) -> Surface:
-    """ℓ on a grid of two parameters, maximised over all the others."""
+def _contour(model: Model, first: int | None, second: int | None, deviance: float) -> tuple[Floats, Floats]:
+    """In closed form, since a grid would miss the thin ellipses of correlated estimates."""
+    solution, angle = model.solution, np.linspace(0, 2 * math.pi, _CONTOUR_POINTS)
+    if first is None:
+        return _contour(model, second, first, deviance)[::-1]
+    if second is None:
+        high, low = _log_variance_ratios(deviance / model.n)
+        u = (high + low) / 2 + (high - low) / 2 * np.cos(angle)
+        excess = np.maximum(deviance / model.n + u - np.expm1(u), 0.0) * np.exp(-u)
+        margin = solution.spreads[first] * solution.residual_norm * np.sqrt(excess)
+        return model.coef[first] + np.where(angle < math.pi, margin, -margin), sigma_ml(model) * np.exp(-u / 2)
+    triangle = np.linalg.qr(solution.root[[first, second]].T, mode="r")
+    radius = solution.residual_norm * math.sqrt(math.expm1(deviance / model.n))
+    x, y = radius * triangle.T @ [np.cos(angle), np.sin(angle)]
+    return model.coef[first] + x, model.coef[second] + y
+
+
+def profile_surface(model: Model, first: int | None, second: int | None, levels: tuple[float, ...]) -> Surface:
+    """Contours of ℓ for two parameters, maximised over all the others."""
+    require_classical(model, "A plot of the likelihood's contours")
     for parameter in (first, second):
         _require_curve(model, parameter)
     if first == second:
         raise LeastwiseError(f"Both parameters are {_name(model, first)}. Choose two different ones.")
-    deviances = {level: float(chi2_quantile(require_level(level), 2)) for level in levels}
-    x, y = (np.linspace(*_reach(model, p, 1.15 * max(deviances.values())), points) for p in (first, second))
-    across, up = x[None, :], y[:, None]
-    if first is None or second is None:
-        column, values, sigma = (second, up, across) if first is None else (first, across, up)
-        assert column is not None
-        heights = _heights(model, _standardized(model, column, values) ** 2, sigma)
-    else:
-        loadings = model.solution.root[[first, second]]
-        one, other = loadings / row_norms(loadings)[:, None]
-        correlation = float(one @ other)
-        sine = float(np.linalg.norm(other - correlation * one))
-        if sine < 1e-12:
-            raise LeastwiseError(
-                f"{_name(model, first)} and {_name(model, second)} determine each other, so their contours "
-                "are lines. Choose another pair."
-            )
-        a, b = _standardized(model, first, across), _standardized(model, second, up)
-        heights = _heights(model, a * a + ((b - correlation * a) / sine) ** 2, None)
+    deviances = {level: float(chi2_quantile(level, 2)) for level in map(require_level, levels)}
     return Surface(
-        (_name(model, first), _name(model, second)), x, y, heights,
-        (_estimate(model, first), _estimate(model, second)), model.loglik,
+        (_name(model, first), _name(model, second)), (_estimate(model, first), _estimate(model, second)), model.loglik,
         {level: model.loglik - deviance / 2 for level, deviance in deviances.items()},
+        {level: _contour(model, first, second, deviance) for level, deviance in deviances.items()},
     )  # fmt: skip

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
 
 import numpy as np
 
 from leastwise.core.arrays import Floats, Mask
 from leastwise.core.extended import matmul, subtract
+from leastwise.core.lazy import cached_property
 from leastwise.core.solution import Solution
 from leastwise.engine.model import Model
 from leastwise.inference.constraints import Echelon, Equations, orthonormalized

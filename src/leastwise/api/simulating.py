@@ -1,0 +1,218 @@
+"""Show the theory of the linear model by simulation."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import asdict
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from leastwise.api.fitting import fit as fit_formula
+from leastwise.api.fitting import fit_arrays
+from leastwise.core.arrays import Floats
+from leastwise.data.output import Frame, frame
+from leastwise.fitted.fit import Fit
+from leastwise.fitted.members import for_json
+from leastwise.fitted.named import Named
+from leastwise.inference.coefficients import require_level
+from leastwise.inference.hypotheses import as_numbers, as_positive
+from leastwise.inference.profile import require_classical
+from leastwise.inference.simulation import Experiment, errors_named, experiment
+from leastwise.notes import LeastwiseError, Note, listing, warn
+from leastwise.report.simulation import simulation_report
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from leastwise.report.table import Document
+
+_MOST_DRAWS = 2 * 10**9
+_MOST_HELD = 5 * 10**7
+_MOST_COEFFICIENTS = 1000
+
+
+class Simulation:
+    """What `leastwise.simulate` found. It prints as tables, and keeps every sample's estimates."""
+
+    def __init__(self, run: Experiment, design: str, notes: tuple[Note, ...], pandas: bool) -> None:
+        self._run, self._design, self._pandas = run, design, pandas
+        self.notes = notes
+
+    def _frame(self, rows: list[Any]) -> Frame:
+        return frame({name: [getattr(row, name) for row in rows] for name in rows[0]._fields}, pandas=self._pandas)
+
+    def table(self) -> Frame:
+        """``topic, quantity, simulated, mc_error, theory``. Coverage and size in theory are those of normal errors."""
+        return self._frame(self._run.comparisons)
+
+    def efficiency(self) -> Frame:
+        """Each estimate's variance as the design is repeated: ``n, term, variance, mc_error, theory, bound``."""
+        return self._frame(self._run.efficiency)
+
+    def draws(self) -> Frame:
+        """A row for each sample: the coefficients, ``sigma2``, ``sigma2_ml``, ``F``, ``Wald``, ``LR`` and ``score``."""
+        run = self._run
+        columns = {name: run.estimates(column) for column, name in enumerate(run.names)}
+        others = {"sigma2": run.variances(run.df_resid), "sigma2_ml": run.variances(run.n)} | run.statistics
+        for name, values in others.items():
+            while name in columns:
+                name += "_"
+            columns[name] = values.copy()
+        return frame(columns, pandas=self._pandas)
+
+    def summary(self) -> Document:
+        """The tables, which render as text, Markdown, HTML or LaTeX."""
+        return simulation_report(self._run, self._design, self.notes)
+
+    def plot(self, name: str | None = None, *, axes: Any = None) -> list[Axes]:
+        """Plot four panels: a coefficient (the last, unless named), the variances, the tests' sizes and the bound."""
+        from leastwise.report.plots.likelihood import plot_simulation
+
+        run = self._run
+        column = len(run.names) - 1 if name is None else Named(tuple(run.names), run.beta).position(str(name))
+        return plot_simulation(run, column, axes)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The settings and both tables as plain values, ready for JSON: NaN is None."""
+        run = self._run
+        members = {
+            "design": self._design,
+            "n": run.n,
+            "beta": dict(zip(run.names, run.beta, strict=True)),
+            "sigma": run.sigma,
+            "distribution": run.errors.name,
+            "replicates": len(run.rss),
+            "level": run.level,
+            "table": [row._asdict() for row in run.comparisons],
+            "efficiency": [row._asdict() for row in run.efficiency],
+            "notes": [{key: text for key, text in asdict(note).items() if key != "warns"} for note in self.notes],
+        }
+        return for_json(members)  # type: ignore[no-any-return]
+
+    def __repr__(self) -> str:
+        return self.summary().text()
+
+    def _repr_html_(self) -> str:
+        return self.summary().html()
+
+
+def simulate(
+    fit: Fit | None = None, *, n: int | None = None, beta: Any = None, sigma: float | None = None,
+    replicates: int | None = None, distribution: str = "normal", df: float | None = None, level: float = 0.95,
+    rng: np.random.Generator | int | None = None,
+) -> Simulation:  # fmt: skip
+    """Draw many samples from a known model, fit each, and set the results beside the theory.
+
+    Parameters
+    ----------
+    fit
+        The fit whose design, weights and counts are used.
+    n
+        Without a fit, the number of rows. The design is then an intercept, x1 = 1, 2, …, n and, if `beta` asks for
+        more, columns drawn once from the standard normal.
+    beta, sigma
+        The true coefficients and standard deviation. They default to the fit's estimates; without one σ is 1.
+    replicates
+        The number of samples: 10,000, or fewer for a design of more than 10,000 rows.
+    distribution, df
+        Of the errors, which are scaled to `sigma`: ``"normal"``, ``"t"`` (with `df`, 5 by default), ``"laplace"``,
+        ``"uniform"`` or ``"exponential"``.
+    level
+        Of the intervals. The tests have the nominal size ``1 - level``.
+    rng
+        A seed or a NumPy generator.
+
+    Examples
+    --------
+    >>> table = simulate(n=5, beta=[-0.1, 0.7], sigma=1, rng=1).table()
+    >>> table["quantity"][1], round(table["simulated"][1], 1), round(table["theory"][1], 12)
+    ('sigma2_ml', 0.6, 0.6)
+    """
+    level, errors = require_level(level), errors_named(distribution, None if df is None else as_positive(df, "df"))
+    generator = np.random.default_rng(
+        rng if rng is None or isinstance(rng, np.random.Generator) else _whole(rng, "rng", 0)
+    )
+    if fit is None:
+        fit, truth, design = _given_design(n, beta, replicates, generator)
+        sigma = 1.0 if sigma is None else sigma
+    else:
+        truth, design = _own_design(fit, n, beta), fit.formula
+    model = fit._model
+    count = _replicates(replicates, model.n, model.rank)
+    if sigma is None and not model.sigma > 0:
+        raise LeastwiseError("The fit is perfect, so it gives no σ to draw errors with. Give sigma.")
+    sigma = model.sigma if sigma is None else as_positive(sigma, "sigma")
+    if not all(
+        1e-150 < sigma * spread < 1e150 for spread in (1.0, *model.solution.spreads[model.solution.kept].tolist())
+    ):
+        raise LeastwiseError(f"With σ = {sigma:g}, the variances are beyond the range of a float. Use other units.")
+    notes = []
+    if model.aliased:
+        notes.append(
+            Note("aliased", f"Left out as collinear: {listing(model.aliased)}.", "Remove them from the formula.")
+        )
+    if df is not None and df <= 4:
+        message = (
+            f"With df={df:g} the errors have no fourth moment, so the Monte Carlo errors of variances are too small."
+        )
+        notes.append(Note("heavy_tails", message, "Run other seeds to see how much they vary.", warns=True))
+    warn(notes)
+    run = experiment(model, truth, sigma, errors, count, level, generator)
+    return Simulation(run, design, tuple(notes), fit._pandas)
+
+
+def _whole(given: Any, what: str, least: int) -> int:
+    is_whole = isinstance(given, Integral) or (isinstance(given, float) and given.is_integer())
+    if isinstance(given, bool) or not is_whole or given < least:
+        raise LeastwiseError(f"{what} must be a whole number, {least} or more, not {given!r:.60}.")
+    return int(given)
+
+
+def _replicates(given: Any, n: int, p: int) -> int:
+    """How many samples to draw, if the job is within the limits."""
+    if not 0 < p < n:
+        raise LeastwiseError(
+            f"A simulation needs a coefficient, and more rows than coefficients. Here n = {n}, p = {p}."
+        )
+    if n * p > _MOST_HELD or p > _MOST_COEFFICIENTS:
+        raise LeastwiseError(
+            f"The design is {n:,} × {p:,}, and a simulation holds at most {_MOST_HELD:,} values in "
+            f"{_MOST_COEFFICIENTS:,} columns. Use a smaller one."
+        )
+    most = min(_MOST_DRAWS // n, _MOST_HELD // (p + 2))
+    if given is None:
+        return min(most, max(100, min(10_000, 10**8 // n)))
+    if (count := _whole(given, "replicates", 2)) > most:
+        raise LeastwiseError(f"The limit for a design of {n:,} × {p:,} is {most:,} replicates. Ask for fewer.")
+    return count
+
+
+def _own_design(fit: Fit, n: int | None, beta: Any) -> Floats:
+    if not isinstance(fit, Fit):
+        raise LeastwiseError(f"simulate() takes a Fit, not {type(fit).__name__}. Fit a model, or give n= and beta=.")
+    if n is not None:
+        raise LeastwiseError("The fit's design sets n. Leave out n, or the fit.")
+    model = fit._model
+    model.require_plain("simulate()")
+    require_classical(model, "simulate()")
+    truth = model.coef if beta is None else fit._coefficients(beta, "beta")
+    if np.nan_to_num(truth[np.isnan(model.coef)]).any():
+        raise LeastwiseError(f"beta must be 0 or NaN for the collinear {listing(model.aliased)}.")
+    return truth[model.solution.kept]
+
+
+def _given_design(n: Any, beta: Any, replicates: Any, generator: np.random.Generator) -> tuple[Fit, Floats, str]:
+    if n is None or beta is None:
+        raise LeastwiseError("Give a fit, or else n and beta, as in n=20, beta=[1, 0.5].")
+    truth, n = np.atleast_1d(as_numbers(beta, "beta")), _whole(n, "n", 2)
+    if truth.ndim > 1 or not all(map(math.isfinite, truth)):
+        raise LeastwiseError("beta must be a list of finite numbers: the intercept, and then the slopes.")
+    _replicates(replicates, n, len(truth))
+    drawn = generator.standard_normal((n, max(len(truth) - 2, 0)))
+    columns = np.column_stack([np.arange(1.0, n + 1), drawn])[:, : len(truth) - 1]
+    design = "".join(["an intercept", f", x1 = 1 to {n}", ", and standard normal columns"][: len(truth)])
+    # The response plays no part. A curve keeps the fit from being perfect.
+    response = np.cos(np.arange(n))
+    return (fit_arrays(columns, response) if columns.size else fit_formula("y ~ 1", {"y": response})), truth, design
