@@ -155,3 +155,15 @@ def test_tall_data_is_never_copied_whole(dtype):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 50e6
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_change_to_tall_data_is_seen_too(order, weighted):
+    X, y = tall(0, 900_000)
+    X = np.asarray(X, order=order)
+    fit = lw.fit_arrays(X, y, weights=np.arange(len(y)) % 1000 if weighted else None)
+    assert_close(fit.residuals()[1:9], (y - fit.coef[0] - X @ fit.coef[1:])[1:9], 1e-12, scale=1)
+    X[[500_001, 500_002], 3] = X[[500_002, 500_001], 3]
+    with pytest.raises(lw.LeastwiseError, match="changed after the model was fitted"):
+        fit.residuals()

@@ -13,6 +13,11 @@ ROUNDING = 2.0**-53
 """The largest relative error in rounding to a double."""
 
 
+# glibc maps fresh pages for every array above 128 kB until a larger one has been freed. The page faults cost
+# more than the arithmetic on a block's temporaries, so free one now.
+np.empty(8 << 20, dtype=np.uint8)
+
+
 def row_norms(matrix: Floats) -> Floats:
     """The Euclidean length of each row, also where its square would overflow or underflow."""
     largest = np.abs(matrix).max(axis=1, initial=0.0)

@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 import numba
 from llvmlite import ir
 from numba import types
-from numba.core import event
+from numba.core import cgutils, event
 from numba.extending import intrinsic
 
 from leastwise.core import extended
@@ -15,12 +15,22 @@ from leastwise.core import extended
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+def _cached(function: Function, counts_references: bool) -> Function:
+    options = {"nogil": True, "error_model": "numpy", "_nrt": counts_references, "no_cfunc_wrapper": True}
+    try:
+        return cast(Function, numba.njit(cache=True, **options)(function))
+    except RuntimeError:  # Neither the installation nor the user's cache folder is writable.
+        return cast(Function, numba.njit(**options)(function))
+
+
 def kernel(function: Function) -> Function:
     """Compile on first use, without the GIL, and keep the machine code on disk."""
-    try:
-        return cast(Function, numba.njit(nogil=True, error_model="numpy", cache=True)(function))
-    except RuntimeError:  # Neither the installation nor the user's cache folder is writable.
-        return cast(Function, numba.njit(nogil=True, error_model="numpy")(function))
+    return _cached(function, counts_references=True)
+
+
+def bare_kernel(function: Function) -> Function:
+    """A kernel that makes no arrays, and so need not count references, which is slow in inner loops."""
+    return _cached(function, counts_references=False)
 
 
 def inner(function: Function) -> Function:
@@ -72,6 +82,24 @@ def _doubles_at(_: Any, address: Any) -> Any:
     return types.CPointer(types.float64)(types.int64), emit
 
 
+def _words_at(_: Any, address: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.inttoptr(args[0], ir.IntType(64).as_pointer())
+
+    return types.CPointer(types.int64)(types.int64), emit
+
+
+def _prefetch(_: Any, address: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer, number = ir.IntType(8).as_pointer(), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [pointer, number, number, number])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(hint, [builder.inttoptr(args[0], pointer), number(0), number(2), number(1)])
+        return context.get_dummy_value()
+
+    return types.none(types.int64), emit
+
+
 fma: Callable[[float, float, float], float] = intrinsic(_fma)
 """``a * b + c`` with one rounding."""
 add_in_any_order: Callable[[float, float], float] = intrinsic(_add_in_any_order)
@@ -80,6 +108,10 @@ add_product: Callable[[float, float, float], float] = intrinsic(_add_product)
 """``total + a * b``, which may be vectorized."""
 doubles_at: Callable[[int], Any] = intrinsic(_doubles_at)
 """A pointer, by which one compiled kernel reads any number of columns where they lie."""
+
+words_at: Callable[[int], Any] = intrinsic(_words_at)
+prefetch: Callable[[int], None] = intrinsic(_prefetch)
+"""Start loading an address into the cache. It is only a hint, so any address is safe."""
 
 two_sum = inner(extended.two_sum)
 

@@ -21,7 +21,11 @@ def two_sum(a: Any, b: Any) -> tuple[Any, Any]:
     """The rounded sum and its exact error (Knuth)."""
     total = a + b
     b_part = total - a
-    return total, (a - (total - b_part)) + (b - b_part)
+    error = b_part - total
+    error += a
+    b_part -= b
+    error -= b_part
+    return total, error
 
 
 def _halves(a: Any) -> tuple[Any, Any]:

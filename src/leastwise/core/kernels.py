@@ -9,18 +9,23 @@ from leastwise.core.arrays import Floats, Ints
 from leastwise.core.compiled import (
     add_in_any_order,
     add_product,
+    bare_kernel,
     doubles_at,
     fma,
     inner,
-    kernel,
     pair_product,
     pair_sum,
+    prefetch,
     two_sum,
+    words_at,
 )
 
 TILE = 512
+# Shorter runs of plain sums err less, and suit the cache of the lighter kernel.
+_PLAIN_TILE = 256
 # Rows a whole number of pages apart would compete for the same cache sets.
 TILE_STRIDE = TILE + 8
+_SCATTER = 0x61C8864680B583EB
 
 
 @inner
@@ -42,33 +47,68 @@ def _load(tile: Floats, row: int, place: Ints, start: int, count: int, shift: fl
 
 
 @inner
-def _add_dense(sums: Floats, tile: Floats, dense: int, count: int, nine: Floats) -> None:
-    """Three rows by three, so that nine sums stay in registers."""
-    for a in range(0, dense, 3):
-        for b in range(0, a + 1, 3):
-            s00 = s01 = s02 = s10 = s11 = s12 = s20 = s21 = s22 = 0.0
-            # Unsigned indices spare the test for negative ones, which would stop vectorization.
-            a0, a1, a2 = np.uint64(a), np.uint64(a + 1), np.uint64(a + 2)
-            b0, b1, b2 = np.uint64(b), np.uint64(b + 1), np.uint64(b + 2)
-            for i in range(count):
-                x0, x1, x2 = tile[a0, i], tile[a1, i], tile[a2, i]
-                y0, y1, y2 = tile[b0, i], tile[b1, i], tile[b2, i]
-                s00, s01, s02 = add_product(s00, x0, y0), add_product(s01, x0, y1), add_product(s02, x0, y2)
-                s10, s11, s12 = add_product(s10, x1, y0), add_product(s11, x1, y1), add_product(s12, x1, y2)
-                s20, s21, s22 = add_product(s20, x2, y0), add_product(s21, x2, y1), add_product(s22, x2, y2)
-            nine[0, 0], nine[0, 1], nine[0, 2] = s00, s01, s02
-            nine[1, 0], nine[1, 1], nine[1, 2] = s10, s11, s12
-            nine[2, 0], nine[2, 1], nine[2, 2] = s20, s21, s22
-            for j in range(a, min(a + 3, dense)):
-                for k in range(b, min(b + 3, j + 1)):
-                    sums[j, k, 0], error = two_sum(sums[j, k, 0], nine[j - a, k - b])
-                    sums[j, k, 1] += error
+def _digest_rows(region: Ints, start: int, count: int) -> int:
+    """A sum over words, each mixed with its position, so that any cut into tiles gives the same total."""
+    first = region[1] * (region[2] + start)
+    words, total = words_at(region[0] + 8 * first), 0
+    key = first * _SCATTER
+    for i in range(region[1] * count):
+        key += _SCATTER
+        mixed = words[i] ^ key
+        total += (mixed & 0xFFFFFFFF) * ((mixed >> 32) & 0xFFFFFFFF) + words[i]
+    return total
+
+
+@bare_kernel
+def digest(region: Ints, rows: int) -> int:
+    return _digest_rows(region, 0, rows)
 
 
 @inner
-def _add_dense_exactly(
-    sums: Floats, tile: Floats, tails: Floats, dense: int, count: int, norms: Floats
-) -> None:
+def _multiply_three_by_three(latest: Floats, tile: Floats, a: int, b: int, count: int) -> None:
+    """Nine sums at once stay in registers."""
+    s00 = s01 = s02 = s10 = s11 = s12 = s20 = s21 = s22 = 0.0
+    # Unsigned indices spare the test for negative ones, which would stop vectorization.
+    a0, a1, a2 = np.uint64(a), np.uint64(a + 1), np.uint64(a + 2)
+    b0, b1, b2 = np.uint64(b), np.uint64(b + 1), np.uint64(b + 2)
+    for i in range(count):
+        x0, x1, x2 = tile[a0, i], tile[a1, i], tile[a2, i]
+        y0, y1, y2 = tile[b0, i], tile[b1, i], tile[b2, i]
+        s00, s01, s02 = add_product(s00, x0, y0), add_product(s01, x0, y1), add_product(s02, x0, y2)
+        s10, s11, s12 = add_product(s10, x1, y0), add_product(s11, x1, y1), add_product(s12, x1, y2)
+        s20, s21, s22 = add_product(s20, x2, y0), add_product(s21, x2, y1), add_product(s22, x2, y2)
+    latest[a0, b0], latest[a0, b1], latest[a0, b2] = s00, s01, s02
+    latest[a1, b0], latest[a1, b1], latest[a1, b2] = s10, s11, s12
+    latest[a2, b0], latest[a2, b1], latest[a2, b2] = s20, s21, s22
+
+
+@inner
+def _add_latest(sums: Floats, latest: Floats, dense: int) -> None:
+    for a in range(dense):
+        for b in range(a + 1):
+            sums[a, b, 0], error = two_sum(sums[a, b, 0], latest[a, b])
+            sums[a, b, 1] += error
+
+
+@inner
+def _add_dense(sums: Floats, tile: Floats, dense: int, count: int, latest: Floats) -> None:
+    for a in range(0, dense, 3):
+        for b in range(0, a + 1, 3):
+            _multiply_three_by_three(latest, tile, a, b, count)
+    _add_latest(sums, latest, dense)
+
+
+@inner
+def _fetch_ahead(places: Ints, j: int, start: int) -> None:
+    """Ask for column j's part of a later tile. The columns of a row-major matrix take a stretch of it each."""
+    stride = places[j, 1]
+    address = places[j, 0] + 8 * (stride * start + (_PLAIN_TILE * (j - 1) if 1 < stride >= j else 0))
+    for line in range(_PLAIN_TILE // 8):
+        prefetch(address + 64 * line)
+
+
+@inner
+def _add_dense_exactly(sums: Floats, tile: Floats, tails: Floats, dense: int, count: int, norms: Floats) -> None:
     """Cut each product on two grids so coarse that the pieces add without error, in any order."""
     for a in range(dense):
         squares = 0.0
@@ -122,7 +162,7 @@ def _add_cells(
                     _add_to(sums, column, crossed, hi, lo)  # type: ignore[arg-type]
 
 
-@kernel
+@bare_kernel
 def fold_cells(sums: Floats, recent: Floats, dense: int) -> None:
     """Move the recent sums of cells into the totals. Short runs keep rounding errors from piling up."""
     for i in range(dense, len(sums)):
@@ -132,19 +172,21 @@ def fold_cells(sums: Floats, recent: Floats, dense: int) -> None:
                 recent[i, j, 0] = recent[i, j, 1] = 0.0
 
 
-@kernel
+@bare_kernel
 def add_plain(
     sums: Floats, rows: int, places: Ints, shift: Floats, scale: Floats, tilt: Floats, first_response: int,
-    weights: Floats, root_weight_scale: float, tile: Floats, nine: Floats,
+    weights: Floats, root_weight_scale: float, watched: Ints, tile: Floats, latest: Floats,
 ) -> None:  # fmt: skip
-    """Add the dense cross-products in doubles. `tile` is scratch space, with two spare rows of zeros."""
+    """Add the dense cross-products in doubles. `tile` and `latest` are scratch space, with two spare rows."""
     dense = len(places)
     for i in range(TILE):
         tile[0, i] = 1.0
-    for start in range(0, rows, TILE):
-        count = min(TILE, rows - start)
+    for start in range(0, rows, _PLAIN_TILE):
+        count = min(_PLAIN_TILE, rows - start)
         for j in range(1, dense):
             _load(tile, j, places[j], start, count, shift[j], scale[j])
+        for j in range(len(watched)):
+            watched[j, 3] += _digest_rows(watched[j], start, count)
         if len(weights):
             for i in range(count):
                 tile[0, i] = np.sqrt(weights[np.uint64(start + i)]) * root_weight_scale
@@ -157,10 +199,18 @@ def add_plain(
                 slope, predictor = -tilt[j, r], tile[j]
                 for i in range(count):
                     response[i] = fma(slope, predictor[i], response[i])
-        _add_dense(sums, tile, dense, count, nine)
+        # Memory delivers the next tile while this one is multiplied, if it is asked a little at a time.
+        fetched = 1
+        for a in range(0, dense, 3):
+            for b in range(0, a + 1, 3):
+                for _ in range(min(dense - fetched, 2 if dense < 16 else 1)):
+                    _fetch_ahead(places, fetched, start + _PLAIN_TILE)
+                    fetched += 1
+                _multiply_three_by_three(latest, tile, a, b, count)
+        _add_latest(sums, latest, dense)
 
 
-@kernel
+@bare_kernel
 def add_extended(
     sums: Floats, recent: Floats, first_row: int, stop: int, places: Ints, tail_places: Ints, shift: Floats,
     scale: Floats, tilt: Floats, first_response: int, dense: int, weights: Floats, root_weight_scale: float,

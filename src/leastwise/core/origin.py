@@ -16,47 +16,47 @@ def magnitudes(block: Block) -> Floats:
     return np.array([weight, *(np.abs(rounded(value)).max(initial=0.0) for value in block.values)])
 
 
-def guess_origin(sample: Block, *, centre: bool, tilt: bool, largest: Floats | None = None) -> Origin:
+def guess_origin(sample: Block, *, centre: bool, largest: Floats | None = None) -> Origin:
     """An origin that suits the sample. A poor guess costs another pass, never digits.
 
     Without `centre` nothing is shifted, since only an intercept can absorb a shift. `largest` holds the
     `magnitudes` of all rows, where the sample is known to miss them.
     """
-    layout, weights = sample.layout, sample.weights
-    values = np.empty((len(sample.values) + 1, sample.rows))
-    values[0] = 1.0 if weights is None else np.sqrt(weights)
-    for row, value in enumerate(sample.values, 1):
-        values[row] = rounded(value)
+    weights, dense = sample.weights, sample.layout.dense
+    roots = np.ones(sample.rows) if weights is None else np.sqrt(weights)
+    values = np.array([roots, *map(rounded, sample.values)])
     if largest is None:
-        largest = np.abs(values).max(axis=1, initial=0.0)
+        largest = np.maximum.reduce(np.abs(values), axis=1, initial=0.0)
     ordinary = all(size == 0 or 1 / _ORDINARY < size < _ORDINARY for size in largest.tolist())
-    scale = np.ones(len(values)) if ordinary else safe_scale(largest)
+    scale = np.array([1.0] * len(values)) if ordinary else safe_scale(largest)
     root_weight_scale, scale[0] = float(scale[0]), 1.0
     shift = np.zeros(len(values))
-    if not sample.rows:
-        return Origin(shift, scale, root_weight_scale)
-    roots = values[0] if weights is None else values[0] / values[0].max()
-    if centre:
-        share = roots * roots
-        shift[1 : layout.dense] = values[1 : layout.dense] @ (share / share.sum())
-    origin = Origin(shift, scale, root_weight_scale)
-    if tilt and sample.rows > 2 * layout.dense:
-        origin = origin.tilted(_pilot_fit(sample, sample.tile(origin)[: layout.dense] * roots))
-    return origin
+    if centre and sample.rows:
+        share = roots if weights is None else weights / weights.max()
+        shift[1:dense] = values[1:dense].dot(share) / (sample.rows if weights is None else share.sum())
+    return Origin(shift, scale, root_weight_scale)
 
 
-def _pilot_fit(sample: Block, tile: Floats) -> Floats:
-    """Rough slopes. What is then summed is nearly the residual, so a high R² costs no digits."""
+def piloted(sample: Block, origin: Origin) -> tuple[Origin, float]:
+    """The origin tilted by a fit to the sample, and the largest variance inflation there.
+
+    What is then summed is nearly the residual, so a high R² costs no digits.
+    """
     layout = sample.layout
-    slopes = slice(1, 1 + layout.predictors)
-    sums = tile @ tile.T
-    norms = np.sqrt(sums.diagonal()[slopes])
+    if sample.rows <= 2 * layout.dense or not layout.predictors:
+        return origin, 1.0
+    tile = sample.tile(origin)[: layout.dense]
+    if sample.weights is not None:
+        tile *= np.sqrt(sample.weights / sample.weights.max())
+    slopes, sums = slice(1, 1 + layout.predictors), tile @ tile.T
+    norms = np.sqrt(sums.diagonal()[slopes])[:, None]
     norms[norms == 0] = 1.0
-    ridged = sums[slopes, slopes] / norms / norms[:, None] + 1e-9 * np.eye(len(norms))
+    correlations = sums[slopes, slopes] / norms / norms.T
+    np.fill_diagonal(correlations, 1 + 1e-9)
+    inverse = np.linalg.inv(correlations)
     tilt = np.zeros((layout.size, layout.responses))
-    tilt[slopes] = np.linalg.solve(ridged, sums[slopes, layout.response_columns] / norms[:, None])
-    tilt[slopes] /= norms[:, None]
-    return tilt
+    tilt[slopes] = inverse @ (sums[slopes, layout.response_columns] / norms) / norms
+    return origin.tilted(tilt), float(inverse.diagonal().max())
 
 
 def is_in_range(statistic: CrossProducts) -> bool:

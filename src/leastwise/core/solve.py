@@ -11,7 +11,7 @@ import numpy as np
 from leastwise.core.arrays import ROUNDING, Floats
 from leastwise.core.coding import Coding
 from leastwise.core.crossproducts import EXTENDED_ROUNDING, CrossProducts
-from leastwise.core.extended import Reals, rounded, subtract, widened
+from leastwise.core.extended import Reals, rounded, widened
 from leastwise.core.factorization import RANK_TOLERANCE, Factorization, factorize
 from leastwise.core.solution import Solution
 
@@ -65,30 +65,34 @@ def solve(
 def _regress(factorization: Factorization, sums: Reals, column: int) -> _Regression:
     statistic, coding, whitener = factorization.statistic, factorization.coding, factorization.whitener
     tilt, refine = statistic.origin.tilt, sums is statistic.sums
+    # A first solution in doubles is good enough to refine, unless the effects must later lose their mean.
+    first = sums if factorization.is_extended or not coding.has_intercept else statistic.sums.hi
     response = np.zeros(coding.size)
-    products = sums[column]
+    products = first[column]
     if tilt is not None and column:
         response += tilt[:, column - statistic.layout.response_columns.start]
-        products = products + sums @ response
+        products = products + first @ response
     response[column] = 1.0
     effects = whitener.T @ coding.gather(products)
     slopes = whitener @ effects
     if not refine and tilt is None:
-        rss = sums[column, column] - effects @ effects
+        rss = sums[column, column] - effects.dot(effects)
         return _Regression(slopes, effects, max(float(rss), 0.0), response - coding.scatter(slopes))
     # What the first solution leaves over is small, so solving again for it loses next to nothing.
-    remainder = subtract(response, coding.scatter(slopes)) if refine else response - coding.scatter(slopes)
+    if refine:
+        slopes = widened(slopes)
+    remainder = response - coding.scatter(slopes)
     products = sums @ remainder
-    missed = rounded(whitener.T @ coding.gather(products))
+    by_column = coding.gather(products)
+    missed = rounded(whitener.T @ (by_column if factorization.is_extended else rounded(by_column)))
     step = whitener @ missed
-    rss = rounded(remainder @ products) - missed @ missed
+    is_simple = tilt is None and not coding.contrasts and not factorization.is_extended
+    rss = (remainder.hi @ products.hi if is_simple else rounded(remainder @ products)) - missed @ missed
     left = rounded(remainder) - coding.scatter(rounded(step))
     return _Regression(slopes + step, effects, max(float(rss), 0.0), left)
 
 
-def _solution(
-    factorization: Factorization, sums: Reals, column: int, n: float, spans_constant: bool
-) -> Solution:
+def _solution(factorization: Factorization, sums: Reals, column: int, n: float, spans_constant: bool) -> Solution:
     statistic, coding = factorization.statistic, factorization.coding
     fit = _regress(factorization, sums, column)
     offset = float(statistic.origin.shift[column] * statistic.origin.scale[column])
@@ -148,9 +152,7 @@ def _errors(
     residual = math.sqrt(fit.rss)
     by_coefficient = factorization.sensitivities
     worst_sums, worst_values, worst_solving = by_coefficient.max(axis=1, initial=0.0).tolist()
-    moved = (
-        np.array([[sums, residual, 0.0], [sums, residual, solving]]) @ by_coefficient + values
-    ) / yardstick
+    moved = (np.array([[sums, residual, 0.0], [sums, residual, solving]]) @ by_coefficient + values) / yardstick
     coef_errors = moved.max(axis=1, initial=0.0).tolist()
     rss_moved = sums * sums + values * (2 * residual + values)
     rss_errors = [rss_moved, rss_moved + solving * solving]

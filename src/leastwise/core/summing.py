@@ -12,9 +12,10 @@ from leastwise.core.arrays import ROUNDING, Floats, Ints
 from leastwise.core.block import Block, Layout, Origin
 from leastwise.core.crossproducts import CrossProducts
 from leastwise.core.extended import Extended, Reals, add, gram, rounded, square_root, widened, zeros
+from leastwise.core.watch import Watch
 
 _WORTH_COMPILING = 4_000_000
-_WIDEST_FOR_KERNEL = 96
+_WIDEST_FOR_KERNEL = 1000
 
 
 class Precision(enum.IntEnum):
@@ -40,7 +41,7 @@ class Summer(ABC):
         self.layout, self.origin, self.precision = layout, origin, precision
 
     @abstractmethod
-    def add(self, block: Block) -> None: ...
+    def add(self, block: Block, watch: Watch | None = None) -> None: ...
 
     @abstractmethod
     def _finish(self) -> tuple[Extended, float | Floats]:
@@ -76,8 +77,8 @@ class _BlasSummer(Summer):
     _UNITS = (2.0**-47, 2.0**-66, 0.0, 2.0**-104)
     _sums: Reals = None
 
-    def add(self, block: Block) -> None:
-        step = 2048 if self.precision else 4096
+    def add(self, block: Block, watch: Watch | None = None) -> None:
+        step = 2048 if self.precision else 4096 if self.layout.size > 16 else 8448
         if block.rows > step:
             for start in range(0, block.rows, step):
                 self.add(block[start : start + step])
@@ -113,7 +114,7 @@ class _KernelSummer(Summer):
         tilt = np.zeros((0, 0)) if origin.tilt is None else origin.tilt
         self._tilt = np.ascontiguousarray(tilt if tilt[layout.dense :].any() else tilt[: layout.dense])
 
-    def add(self, block: Block) -> None:
+    def add(self, block: Block, watch: Watch | None = None) -> None:
         layout, origin, kernels = self.layout, self.origin, self._kernels
         places = _places([rounded(value) for value in block.values])
         weights = np.empty(0) if block.weights is None else np.require(block.weights, requirements="CW")
@@ -122,7 +123,8 @@ class _KernelSummer(Summer):
         if plain:
             kernels.add_plain(
                 self._sums, block.rows, places[: layout.dense], origin.shift, origin.scale, self._tilt,
-                first_response, weights, origin.root_weight_scale, self._tiles[0], np.empty((3, 3)),
+                first_response, weights, origin.root_weight_scale, (watch or Watch()).advance(block.rows), self._tiles[0],
+                np.empty((layout.dense + 2,) * 2),
             )  # fmt: skip
             if not layout.slots:
                 return

@@ -1,6 +1,7 @@
 """Catch columns of text that are not the factor they seem to be."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 
 from leastwise.data.factor import Levels
@@ -57,7 +58,7 @@ def require_no_twins(table: Table, name: str) -> None:
 def _twins(levels: Levels) -> tuple[str, str] | None:
     seen: dict[str, str] = {}
     for level in map(str, levels.values):
-        if (twin := seen.setdefault(level.strip().casefold(), level)) != level:
+        if (twin := seen.setdefault(unicodedata.normalize("NFKC", level).strip().casefold(), level)) != level:
             return twin, level
     return None
 

@@ -98,7 +98,10 @@ def open_source(data: Any, request: Request) -> Source:
     if hasattr(data, "__arrow_c_stream__"):
         import polars as pl
 
-        return MemorySource(_polars_table(pl.DataFrame(data)))
+        try:
+            return MemorySource(_polars_table(pl.DataFrame(data)))
+        except pl.exceptions.DuplicateError as error:
+            raise LeastwiseError(f"Two columns have one name ({error}). Rename or remove one of them.") from None
     raise LeastwiseError(
         f"Cannot read data from a {type(data).__name__}. Pass a pandas, Polars or Arrow table, a dict of columns, "
         "or a path. For a matrix and a vector, use lw.fit_arrays(X, y)."

@@ -10,12 +10,14 @@ import numpy as np
 import xxhash
 
 from leastwise.core.lazy import cached_property
+from leastwise.core.watch import Watch, digest_of
 from leastwise.data.columns import Column, Numbers, column_of
 from leastwise.data.factor import Factor
 from leastwise.notes import LeastwiseError, counted, suggestion
 
 Columns: TypeAlias = dict[str, Numbers | Factor]
-Digests: TypeAlias = dict[tuple[str, int, int], int]
+Digests: TypeAlias = dict[tuple[str, int, int], tuple[Callable[[Numbers], int], int]]
+"""For a column and a span of rows: how its digest was taken, and the digest."""
 
 
 class Table:
@@ -79,32 +81,42 @@ class Table:
         table.digests = {key: digest for key, digest in (self.digests or {}).items() if key[0] not in extra}
         return table
 
-    def read(self, names: Iterable[str], start: int, stop: int) -> Columns:
-        """A span of rows. It is an error if an earlier read of the same span saw other values."""
+    def read(self, names: Iterable[str], start: int, stop: int, watch: Watch | None = None) -> Columns:
+        """A span of rows. It is an error if an earlier read of the same span saw other values.
+
+        On a first read, a `watch` takes over the digests that a kernel can find. Hand it to `seal` afterwards.
+        """
         rows = slice(start, stop)
         columns: Columns = {}
-        checked = None
+        matrix = None
         for name in names:
             column = self.column(name)
             columns[name] = values = column.read(rows)
-            if self.digests is None:
+            if self.digests is None or (matrix is not None and column.matrix is matrix):
                 continue
-            if column.matrix is None:
-                _verify(self.digests, name, rows, values.codes if isinstance(values, Factor) else values)
-            elif column.matrix is not checked:
-                checked = column.matrix
-                _verify(self.digests, "X", rows, checked[rows])
+            if column.matrix is not None:
+                name, matrix, values = "(X)", column.matrix, column.matrix[rows]
+            region = values.codes if isinstance(values, Factor) else values
+            known = self.digests.get((name, start, stop))
+            if known is None and watch and region.dtype == np.float64 and region.flags.c_contiguous:
+                watch.regions[name] = region
+            elif known is None:
+                self.digests[name, start, stop] = _xxhash, _xxhash(region)
+            elif known[0](region) != known[1]:
+                raise LeastwiseError(
+                    f"The data changed after the model was fitted: {name!r} now holds other values. "
+                    "Fit the model again, or fit a copy of data that you mean to change."
+                )
         return columns
+
+    def seal(self, start: int, stop: int, watch: Watch) -> None:
+        if self.digests is not None:
+            self.digests.update({(name, start, stop): (digest_of, found) for name, found in watch.digests().items()})
 
     def where(self, row: int) -> str:
         """A row as the user counts it: from 1, with no header."""
         return f"data row {self.first_row + row + 1}" + (f" of {self.place}" if self.place else "")
 
 
-def _verify(digests: Digests, name: str, rows: slice, values: Numbers) -> None:
-    digest = xxhash.xxh3_64_intdigest(np.ascontiguousarray(values))  # type: ignore[arg-type]
-    if digests.setdefault((name, rows.start, rows.stop), digest) != digest:
-        raise LeastwiseError(
-            f"The data changed after the model was fitted: {name!r} now holds other values. "
-            "Fit the model again, or fit a copy of data that you mean to change."
-        )
+def _xxhash(values: Numbers) -> int:
+    return xxhash.xxh3_64_intdigest(np.ascontiguousarray(values))  # type: ignore[arg-type]

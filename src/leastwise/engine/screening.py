@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from leastwise.core.arrays import Floats, Ints, Mask
+from leastwise.core.watch import Watch
 from leastwise.data.columns import LABEL_KINDS, Kind
 from leastwise.data.factor import Factor
 from leastwise.data.levels import require_not_numbers
@@ -17,7 +18,7 @@ from leastwise.data.table import Columns, Table
 from leastwise.notes import LeastwiseError
 
 _LONGEST_SPAN = 2**17
-_SHORTEST_SPAN = 2**13
+_SHORTEST_SPAN = 20_000
 _DESCRIPTIONS = {"number": "numbers", "boolean": "true or false", "date": "dates", "datetime": "date-times"}
 
 
@@ -96,9 +97,7 @@ class Screen:
             return column.kind not in LABEL_KINDS
         if column.kind in LABEL_KINDS:
             require_not_numbers(self.table, name)
-        elif {column.kind, planned} == {"number", "boolean"} or np.isnan(
-            column.read(slice(0, column.rows))
-        ).all():  # type: ignore[call-overload]
+        elif {column.kind, planned} == {"number", "boolean"} or np.isnan(column.read(slice(0, column.rows))).all():  # type: ignore[call-overload]
             return False
         inside = f" in {self.table.file}" if self.table.file else ""
         raise LeastwiseError(
@@ -107,10 +106,15 @@ class Screen:
         )
 
     def blocks(
-        self, span: range, size: int, tally: Tally | None = None, trusted: Collection[str] = ()
+        self,
+        span: range,
+        size: int,
+        tally: Tally | None = None,
+        trusted: Collection[str] = (),
+        watch: Watch | None = None,
     ) -> Iterator[Complete]:
         """A span in blocks of at most `size` rows. Columns in `trusted` are not searched for gaps."""
-        columns = self.table.read(self.names, span.start, span.stop)
+        columns = self.table.read(self.names, span.start, span.stop, watch)
         for name in self._as_labels:
             columns[name] = self.table.column(name).factor[span.start : span.stop]
         if len(span) <= size:
@@ -130,9 +134,7 @@ class Screen:
         columns |= {name: self.table.column(name).factor[rows] for name in self._as_labels}
         return self._complete(columns, extent, None, ())
 
-    def _complete(
-        self, columns: Columns, extent: range, tally: Tally | None, trusted: Collection[str]
-    ) -> Complete:
+    def _complete(self, columns: Columns, extent: range, tally: Tally | None, trusted: Collection[str]) -> Complete:
         block = Complete(self.table, extent, None, columns, None, None)
         gaps = {n: gap for n, c in columns.items() if n not in trusted and (gap := _gaps(c)) is not None}
         deleted = None

@@ -13,9 +13,10 @@ import numpy as np
 from leastwise.core.arrays import Floats
 from leastwise.core.block import Block, Origin
 from leastwise.core.crossproducts import CrossProducts
-from leastwise.core.origin import guess_origin, magnitudes
+from leastwise.core.origin import guess_origin, magnitudes, piloted
 from leastwise.core.solve import CAREFUL_ROWS
 from leastwise.core.summing import Precision, is_worth_compiling, summer
+from leastwise.core.watch import Watch
 from leastwise.data.levels import require_no_twins, require_not_numbers
 from leastwise.data.source import MemorySource, Source
 from leastwise.data.table import Table
@@ -31,6 +32,7 @@ from leastwise.notes import LeastwiseError
 
 _ONE_BLOCK = 4096
 _NARROW = 16
+_HOPELESS_FOR_DOUBLES = 10_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,30 +112,36 @@ def _sum_table(how: Pass, stream_rows: int | None, table: Table) -> Iterator[Sta
     design = evaluator.design
     layout, rows = design.layout, max(table.rows, stream_rows or 0)
     precision = _first_precision(design, rows, stream_rows is not None) if how.precision is None else how.precision
-    exact, compiled = precision > 0, is_worth_compiling(layout, rows, precision)
 
     def origin_from(sample: Block) -> Origin:
-        return how.origin or guess_origin(sample, centre=plan.intercept, tilt=not exact, largest=how.largest)
+        return how.origin or guess_origin(sample, centre=plan.intercept, largest=how.largest)
 
     if table.rows <= _ONE_BLOCK:
         tally = Tally()
         (complete,) = screen.blocks(range(table.rows), _ONE_BLOCK, tally)
-        block = evaluator.block(complete, exact=exact)
+        block = evaluator.block(complete, exact=precision > 0)
         with np.errstate(all="ignore"):
-            sums = summer(layout, origin_from(block), precision, compiled)
+            sums = summer(layout, origin_from(block), precision, is_worth_compiling(layout, rows, precision))
             sums.add(block)
             statistic = Statistic(design, sums.total(), tally)
         yield statistic
         return
 
     try:
-        sample = screen.sample(max(512, 4 * layout.dense))
-        suspect = sample.kept is not None
-        with np.errstate(all="ignore"):
-            origin = origin_from(evaluator.block(sample, exact=False))
+        complete = screen.sample(max(512, 4 * layout.dense))
+        sample, suspect = evaluator.block(complete, exact=False), complete.kept is not None
     except LeastwiseError:
         _survey_table(how, table)  # Names the first row at fault, which the sample may have missed.
         raise
+    with np.errstate(all="ignore"):
+        origin = origin_from(sample)
+        if precision is Precision.PLAIN and how.origin is None:
+            tilted, inflation = piloted(sample, origin)
+            if inflation > _HOPELESS_FOR_DOUBLES and how.precision is None:
+                precision = Precision.SPLIT
+            else:
+                origin = tilted
+    exact, compiled = precision > 0, is_worth_compiling(layout, rows, precision)
     size = max(_ONE_BLOCK, min(2**21 // len(layout.computed), 2**21 if plan.is_plain else 2**15))
 
     def of_spans(spans: list[range]) -> Statistic:
@@ -143,20 +151,27 @@ def _sum_table(how: Pass, stream_rows: int | None, table: Table) -> Iterator[Sta
             tally, sums = Tally(), summer(layout, origin, precision, compiled)
             with np.errstate(all="ignore"):
                 for span in spans:
-                    for complete in screen.blocks(span, size, tally, () if careful else plan.self_evident):
-                        sums.add(evaluator.block(complete, exact=exact, check=careful))
+                    watch = Watch() if compiled and not exact and not careful else None
+                    for complete in screen.blocks(span, size, tally, () if careful else plan.self_evident, watch):
+                        sums.add(evaluator.block(complete, exact=exact, check=careful), watch)
+                    if watch:
+                        table.seal(span.start, span.stop, watch)
                 products = sums.total()
             if math.isfinite(products.sums.hi.trace()):
                 break
             suspect = True
         return Statistic(design, products, tally)
 
-    # A task's sums are as large as the basis squared, so give it enough rows to be worth that.
-    spans = spans_of(table.rows)
-    tasks = max(min(2, len(spans)), min(len(spans), table.rows // (layout.size**2 // 4 + 1) // 2 * 2))
-    yield from in_order(
-        of_spans, [spans[len(spans) * i // tasks : len(spans) * (i + 1) // tasks] for i in range(tasks)]
-    )
+    yield from in_order(of_spans, _tasks(table.rows, layout.size))
+
+
+def _tasks(rows: int, width: int) -> list[list[range]]:
+    """Runs of spans. Each ends with sums as large as the basis squared, so it gets enough rows to be worth that."""
+    spans = spans_of(rows)
+    worthwhile = min(rows // (width**2 // 4 + 1), rows * width // 2**21)
+    # Threads that pass the GIL back and forth over short calls are slower than one thread.
+    count = min(len(spans), max(2, worthwhile // 2 * 2)) if rows * width > 2**21 else 1
+    return [spans[len(spans) * i // count : len(spans) * (i + 1) // count] for i in range(count)]
 
 
 def _survey_table(how: Pass, table: Table) -> list[Floats]:
