@@ -1,7 +1,67 @@
 """The error model's own parameters."""
 
-from leastwise.fitted.members import Members
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from leastwise.core.arrays import Floats
+from leastwise.data.output import Frame
+from leastwise.engine.rows import Rows, joined, per_row_batches
+from leastwise.fitted.members import Members, for_json
+from leastwise.inference.coefficients import require_level
+
+if TYPE_CHECKING:
+    from leastwise.error_models.base import ErrorModel
 
 
 class ErrorParameters(Members):
     """The error model's own parameters."""
+
+    @property
+    def errors(self) -> ErrorModel:
+        """The error model, which for least squares is ``Normal()``."""
+        from leastwise.error_models.nesting import errors_of
+
+        return errors_of(self._model)
+
+    def error_parameters(self, *, level: float = 0.95) -> Frame:
+        """The error model's own parameters: ``term, estimate, std_error, conf_low, conf_high``.
+
+        They are ``sigma``, or with a scale formula the coefficients ``log_sigma:…``, and then ``df`` or ``rho``.
+        """
+        return self._frame(self._error_columns(level))
+
+    def _error_columns(self, level: float) -> dict[str, list[Any]]:
+        from leastwise.error_models.nesting import parameters_of
+        from leastwise.error_models.parameters import parameter_columns
+
+        return parameter_columns(parameters_of(self._model), require_level(level))
+
+    def standardized_residuals(self) -> Floats:
+        """Each input row's residual over its own σ, with any correlation taken out. NaN for a dropped row.
+
+        If the error model is right, these are nearly independent draws of the standard normal, t or Laplace.
+        A censored row gets the median of the values that it may have had.
+        """
+        from leastwise.error_models.model import LikelihoodModel, root_weights
+
+        def of_rows(rows: Rows) -> dict[str, Floats]:
+            with np.errstate(invalid="ignore"):
+                return {"": rows.residuals * root_weights(rows) / rows.model.sigma}
+
+        model = self._model
+        values: Floats = joined(per_row_batches(model, of_rows, "standardized_residuals()"))[""]
+        if isinstance(model, LikelihoodModel):
+            values[~np.isnan(values)] = model.standardized_residuals()
+        return values
+
+    def to_dict(self, *, level: float = 0.95) -> dict[str, Any]:
+        """The members as plain values, ready for JSON: NaN is None."""
+        members = super().to_dict(level=level)
+        if not hasattr(self._model, "errors"):
+            return members
+        columns = self._error_columns(level)
+        table = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        return members | {"errors": repr(self.errors), "error_parameters": for_json(table)}

@@ -1,7 +1,11 @@
 """Gather what a summary shows from a fitted model."""
 
+from dataclasses import replace
+
 from leastwise.core.distributions import f_log10_p
 from leastwise.engine.model import Model
+from leastwise.error_models.model import LikelihoodModel
+from leastwise.error_models.parameters import parameter_columns
 from leastwise.inference.coefficients import coefficient_tests, log10_p_values, overall_f
 from leastwise.report.summary import Estimates, SummaryFacts
 
@@ -9,7 +13,7 @@ from leastwise.report.summary import Estimates, SummaryFacts
 def facts_of(model: Model, level: float = 0.95) -> SummaryFacts:
     tests, tally, spec = coefficient_tests(model, level), model.statistic.tally, model.plan.spec
     f, f_df = overall_f(model), (model.df_model, model.df)
-    return SummaryFacts(
+    facts = SummaryFacts(
         formula=spec.formula,
         response=model.response.name,
         coefficients=Estimates(
@@ -46,4 +50,19 @@ def facts_of(model: Model, level: float = 0.95) -> SummaryFacts:
         f_log10_p=float(f_log10_p(f, *f_df)),
         digits=model.digits,
         notes=model.notes,
+    )
+    if not isinstance(model, LikelihoodModel):
+        return facts
+    columns = parameter_columns(model.own, level)
+    return replace(
+        facts,
+        parameters=Estimates(names=columns.pop("term"), **columns),
+        # The summary leaves these out, so it needs no note on them.
+        notes=[note for note in model.notes if note.code not in ("no_sums_of_squares", "uncentred")],
+        rss=None,
+        df_resid=None,
+        sigma2=None,
+        sigma2_ml=None,
+        r2=None,
+        adj_r2=None,
     )

@@ -1,0 +1,127 @@
+"""The power of the response that the regression's likelihood favours."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from leastwise.api.fitting import fit, prepare
+from leastwise.core.distributions import chi2_p_value, chi2_quantile
+from leastwise.data.output import Frame
+from leastwise.engine.least_squares import fit_least_squares
+from leastwise.error_models.power import PowerLikelihood
+from leastwise.fitted.fit import Fit
+from leastwise.formula.syntax import Call, Name, parse_formula, spelled
+from leastwise.inference.coefficients import require_level
+from leastwise.notes import LeastwiseError
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_FAMILIAR = (-1.0, -0.5, 0.0, 0.5, 1.0)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BoxCox:
+    """The result of `boxcox`.
+
+    Attributes
+    ----------
+    power
+        The maximum-likelihood λ in (y^λ − 1) / λ, which is log y at λ = 0.
+    interval, level
+        Its profile-likelihood interval.
+    loglik
+        The log-likelihood of the untransformed response, so it can be set beside that of a fit to y.
+    fit
+        The model refitted at `power`. Its standard errors take the power as known.
+    """
+
+    power: float
+    interval: tuple[float, float]
+    level: float
+    loglik: float
+    fit: Fit
+    _likelihood: PowerLikelihood = field(repr=False)
+
+    def _columns(self, powers: Any) -> dict[str, Any]:
+        if powers is None:
+            reach = self._likelihood.limit
+            low, high = np.clip(self.interval, -reach / 4, reach / 4)
+            powers = np.clip(np.linspace(1.5 * low - 0.5 * high, 1.5 * high - 0.5 * low, 65), -reach, reach)
+        try:
+            powers = np.array(powers, dtype=float, ndmin=1)
+        except (TypeError, ValueError):
+            powers = np.zeros(0)
+        if powers.ndim > 1 or not len(powers) or not (np.abs(powers) <= self._likelihood.limit).all():
+            raise LeastwiseError(f"powers must be a list of numbers within ±{self._likelihood.limit:.3g}.")
+        logliks = self._likelihood(powers)
+        ratios = np.maximum(2 * (self.loglik - logliks), 0.0)
+        return {"power": powers, "loglik": logliks, "lr": ratios, "p_value": chi2_p_value(ratios, 1)}
+
+    def profile(self, powers: Any = None) -> Frame:
+        """``power, loglik, lr, p_value``: the test of each power. By default they span the interval twice."""
+        return self.fit._frame(self._columns(powers))
+
+    def plot(self, *, ax: Axes | None = None) -> Axes:
+        """Plot the profile likelihood, with the interval."""
+        from leastwise.report.plots.power import plot_power
+
+        columns, cut = self._columns(None), self.loglik - float(chi2_quantile(self.level, 1)) / 2
+        return plot_power(columns["power"], columns["loglik"], self.power, self.interval, cut, self.level, ax)
+
+    def _document(self) -> Any:
+        from leastwise.report.table import frame_table
+
+        (low, high), name = self.interval, self._likelihood.model.response.name
+        return frame_table(
+            self._columns([power for power in _FAMILIAR if abs(power) <= self._likelihood.limit] or [0.0]),
+            title=f"Box-Cox power of {name}: {self.power:.4g} ({100 * self.level:g}% interval {low:.4g} to {high:.4g})",
+            footnotes=["Each row tests a familiar power against the best. 0 is the logarithm, and 1 is no change."],
+        )
+
+    def __repr__(self) -> str:
+        return str(self._document().text())
+
+    def _repr_html_(self) -> str:
+        return str(self._document().html())
+
+
+def boxcox(formula: str, data: Any, *, weights: Any = None, counts: Any = None, level: float = 0.95) -> BoxCox:
+    """Find the power of a positive response under which the formula is nearest to a normal linear model.
+
+    `formula`, `data`, `weights` and `counts` are as for `fit`. `level` is that of the power's interval.
+
+    Examples
+    --------
+    >>> data = {"x": [1, 2, 3, 4, 5, 6], "y": [1.1, 3.8, 9.3, 15.7, 25.6, 35.5]}
+    >>> round(boxcox("y ~ x", data).power, 1)
+    0.5
+    """
+    level = require_level(level)
+    plan, source = prepare(formula, data, weights, counts)
+    if len(plan.responses) > 1:
+        raise LeastwiseError("Box-Cox transforms one response. Give each a formula of its own.")
+    (model,) = fit_least_squares(plan, source)
+    likelihood = PowerLikelihood(model)
+    summit = likelihood.summit()
+    # Far below 1, y^λ would lose its digits to the − 1, which only moves the intercept.
+    is_lost = model.solution.spans_constant and summit.at * likelihood.centre < math.log(1e-6)
+    refitted = fit(
+        _transformed(formula, summit.at, is_lost), source, weights=plan.spec.weights, counts=plan.spec.counts
+    )
+    return BoxCox(summit.at, likelihood.interval(summit, level), level, summit.value, refitted, likelihood)
+
+
+def _transformed(formula: str, power: float, without_constant: bool) -> str:
+    left, right = parse_formula(formula)
+    assert left is not None
+    response = spelled(left) if isinstance(left, Name | Call) else f"({spelled(left)})"
+    shown = f"{power:.10g}" if power > 0 else f"({power:.10g})"
+    if abs(power) < 1e-10:
+        return f"log({spelled(left)}) ~ {spelled(right)}"
+    numerator = f"{response}^{shown}" if without_constant else f"({response}^{shown} - 1)"
+    return f"I({numerator} / {shown}) ~ {spelled(right)}"

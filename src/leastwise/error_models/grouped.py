@@ -1,0 +1,67 @@
+"""The fitted rows with their groups and times, in chunks of bounded size."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from leastwise.core.arrays import Floats, Ints
+from leastwise.data.factor import Factor, Level, Levels
+from leastwise.engine.model import Model
+from leastwise.engine.rows import Rows, map_rows
+from leastwise.error_models.model import standard_rows
+
+CHUNK_NUMBERS = 2**22
+
+
+class Chunk(NamedTuple):
+    rows: Floats
+    """`standard_rows`."""
+    groups: Ints
+    """Numbered alike in every chunk."""
+    extra: Floats | None
+    """The column that was asked for."""
+    names: list[Level]
+    """Of the groups so far."""
+
+
+def _block(unit: float, by: str | None, extra: str | None, rows: Rows) -> tuple[Floats, Factor | None, Any]:
+    values = None if extra is None else np.asarray(rows.column(extra), dtype=float)
+    return standard_rows(rows, unit), None if by is None else rows.labels(by), values
+
+
+def chunks(model: Model, unit: float, by: str | None, extra: str | None, whole: bool = False) -> Iterator[Chunk]:
+    """The rows in their order. With `whole`, there is just one chunk."""
+    number_of: dict[Level, int] = {}
+    levels: Levels | None = None
+    numbers = np.zeros(0, dtype=np.intp)
+    held: list[tuple[Floats, Ints, Any]] = []
+    size = 0
+
+    def chunk() -> Chunk:
+        rows, groups, values = (
+            None if part[0] is None else np.concatenate(part, axis=-1) for part in zip(*held, strict=True)
+        )
+        held.clear()
+        return Chunk(rows, groups, values, list(number_of) or [""])  # type: ignore[arg-type]
+
+    for rows, labels, values in map_rows(model, partial(_block, unit, by, extra), "The correlation"):
+        if labels is not None and labels.levels is not levels:
+            levels = labels.levels
+            numbers = np.array([number_of.setdefault(level, len(number_of)) for level in levels.values])
+        held.append((rows, np.zeros(rows.shape[1], dtype=np.intp) if labels is None else numbers[labels.codes], values))
+        size += rows.size
+        # Each chunk also costs time in proportion to the groups, so it must not be smaller than they are.
+        if not whole and size >= max(CHUNK_NUMBERS, len(number_of) * len(rows)):
+            size = 0
+            yield chunk()
+    if held:
+        yield chunk()
+
+
+def grown(array: Floats, length: int, fill: float = 0.0) -> Floats:
+    """With room along the last axis for groups that have newly appeared."""
+    return np.concatenate([array, np.full((*array.shape[:-1], length - array.shape[-1]), fill)], axis=-1)

@@ -1,0 +1,154 @@
+"""Laplace errors, whose maximum likelihood is least absolute deviations: the regression of the median."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from leastwise.core.arrays import ROUNDING, Floats, Ints
+from leastwise.core.distributions import t_quantile
+from leastwise.core.least_absolute import least_absolute
+from leastwise.core.solve import tolerance_for
+from leastwise.data.source import Source
+from leastwise.engine.model import Covariance, Model
+from leastwise.engine.rows import Rows, map_rows
+from leastwise.engine.threads import single_threaded_blas
+from leastwise.error_models.base import ErrorModel, starting_fit
+from leastwise.error_models.model import (
+    LikelihoodModel,
+    Sampler,
+    Within,
+    log_jacobian,
+    moved,
+    no_sums_of_squares,
+    root_weights,
+    standard_rows,
+    typical_residual,
+)
+from leastwise.error_models.parameters import Parameter
+from leastwise.formula.plan import Plan
+from leastwise.notes import Note
+
+
+@dataclass(frozen=True, repr=False)
+class Laplace(ErrorModel):
+    """Independent errors with the density exp(−|e| / σ) / 2σ. The fit minimises the sum of absolute residuals.
+
+    Examples
+    --------
+    >>> Laplace()
+    Laplace()
+    """
+
+    def fit(self, plan: Plan, source: Source) -> LikelihoodModel:
+        start = starting_fit(plan, source, self)
+        unit, n, p = typical_residual(start), start.n, start.rank
+        rows, counts = _counted_rows(start, unit)
+        with single_threaded_blas():
+            theta, basis, has_ties = least_absolute(rows[:-1], rows[-1])
+            residuals = rows[-1] - theta @ rows[:-1]
+        relative = float(np.abs(residuals).sum()) / n
+        reach, is_tied = _median_spread(residuals if counts is None else residuals / counts, counts, basis)
+        notes = [_NOT_UNIQUE] * has_ties + [_TIED] * is_tied + [no_sums_of_squares()]
+        error = start.solution.error + min(start.solution.row_error, tolerance_for(start.statistic.tally.used))
+        condition = np.linalg.cond(rows[:-1, basis]) if p else 1.0
+        return LaplaceModel(
+            **moved(start, theta * unit * math.sqrt(n)),
+            covariance=Covariance("from the residuals' density at 0", np.eye(p) * (reach / relative) ** 2, n - p),
+            extra_notes=tuple(notes),
+            errors=self,
+            maximum=_loglik(start, unit, relative),
+            scale=relative * unit,
+            own=(Parameter("sigma", "log", math.log(relative * unit), n**-0.5),),
+            error=float((error + 8 * ROUNDING) * condition / min(relative, reach or relative)),
+            method="Least absolute deviations = maximum likelihood",
+            lines=(("Errors", "Laplace"),),
+        )
+
+
+_NOT_UNIQUE = Note(
+    "not_unique",
+    "Other coefficients may give the same sum of absolute residuals, as any value between the middle two is a median.",
+    "The likelihood is the same for all of them. lw.StudentT() gives a single answer.",
+)
+_TIED = Note(
+    "tied_residuals",
+    "So many residuals are exactly 0 that their density, on which the standard errors rest, is only a guess.",
+    "For a response with few distinct values, use lw.StudentT(df=4) or least squares.",
+    warns=True,
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LaplaceModel(LikelihoodModel):
+    def _within(self) -> Within:
+        rows, _ = _counted_rows(self, self.scale)
+
+        def highest(point: Floats, free: Floats) -> float:
+            design = free.T @ rows[:-1]
+            response = rows[-1] - point / (self.scale * math.sqrt(self.n)) @ rows[:-1]
+            residuals = response - least_absolute(design, response).coef @ design
+            return _loglik(self, self.scale, float(np.abs(residuals).sum()) / self.n)
+
+        return highest
+
+    def prediction_margin(
+        self, std_error: Floats, level: float, rows: Rows | None = None, weights: Floats | float = 1.0
+    ) -> Floats:
+        # An exponential variable over the mean of k others has these quantiles.
+        k = self.df_resid
+        quantile, sigma = k * math.expm1(-math.log1p(-level) / k), self.scale * self.n / k / np.sqrt(weights)
+        normal = float(t_quantile((1 + level) / 2, k))
+        of_fit = (normal * std_error / np.hypot(normal * std_error, quantile * sigma)) ** 2
+        return np.hypot(quantile * sigma, np.sqrt(quantile + (normal**2 - quantile) * of_fit) * std_error)  # type: ignore[no-any-return]
+
+    def standardized_residuals(self) -> Floats:
+        return self.by_row(lambda rows: rows.residuals * root_weights(rows), "standardized_residuals()") / self.scale
+
+    def _unit_sampler(self) -> Sampler:
+        return lambda generator: generator.laplace(0.0, self.scale, self.n)
+
+
+def _loglik(model: Model, unit: float, relative: float) -> float:
+    return log_jacobian(model, unit) - model.n * (math.log(2 * relative) + 1)
+
+
+def _block(unit: float, rows: Rows) -> tuple[Floats, Floats | None]:
+    standard = standard_rows(rows, unit)
+    return standard if rows.counts is None else standard * rows.counts, rows.counts
+
+
+def _counted_rows(model: Model, unit: float) -> tuple[Floats, Floats | None]:
+    """All `standard_rows`, each times its count, and the counts."""
+    rows, counts = zip(*map_rows(model, partial(_block, unit), "Least absolute deviations"), strict=True)
+    return np.hstack(rows), None if counts[0] is None else np.concatenate(counts)
+
+
+def _median_spread(residuals: Floats, counts: Floats | None, basis: Ints) -> tuple[float, bool]:
+    """1 / (2 · density at the median), which plays σ's part in the standard errors, and whether ties blur it.
+
+    It equals σ for Laplace errors, but σ itself would give intervals far too short for other errors. The density is
+    a difference of quantiles at Hall and Sheather's bandwidth, without the zeros that the fit itself made.
+    """
+    if counts is None:
+        ordered = np.sort(np.delete(residuals, basis))
+        ranks = np.arange(1.0, len(ordered) + 1)
+    else:
+        counts = counts.copy()
+        counts[basis] -= 1
+        order = np.argsort(residuals)
+        ordered, ranks = residuals[order], np.cumsum(counts[order])
+    n = float(ranks[-1])
+    if n < 2:
+        return math.nan, False
+    lowest = max(1, round((n + 1) / 2 - 0.9716 * n ** (2 / 3)))
+    lowest = max(lowest, math.ceil(n / 4)) if n > 3 else 1
+    is_tied = False
+    while True:
+        low, high = ordered[np.searchsorted(ranks, [lowest, n + 1 - lowest])].tolist()
+        if high - low > 1e-12 * (ordered[-1] - ordered[0]) or lowest == 1:
+            return (high - low) * (n + 1) / (2 * (n + 1 - 2 * lowest)) or math.nan, is_tied
+        lowest, is_tied = max(1, round(2 * lowest - (n + 1) / 2) - 1), True

@@ -1,0 +1,231 @@
+"""A model fitted by a likelihood other than that of least squares, and what inference may ask of it."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+
+from leastwise.core.arrays import Floats, row_norms
+from leastwise.core.distributions import t_quantile
+from leastwise.engine.model import Covariance, Model
+from leastwise.engine.rows import Rows, map_rows
+from leastwise.error_models.base import ErrorModel
+from leastwise.error_models.parameters import Parameter
+from leastwise.notes import LeastwiseError, Note
+
+Within: TypeAlias = Callable[[Floats, Floats], float]
+"""The highest log-likelihood among the steps ``point + free @ anything``, in orthonormal coordinates."""
+Sampler: TypeAlias = Callable[[np.random.Generator], Floats]
+
+
+@dataclass(frozen=True, kw_only=True)
+class LikelihoodModel(Model, ABC):
+    """`statistic` and the orthonormal coordinates are those of least squares. `solution` is moved to the maximum."""
+
+    errors: ErrorModel
+    step: Floats
+    """From least squares to the maximum, in orthonormal coordinates."""
+    maximum: float
+    scale: float
+    """σ for a row of weight 1. Where it varies, its geometric mean."""
+    own: tuple[Parameter, ...]
+    error: float
+    """A bound on the relative error that the search and its rounding leave."""
+    method: str = "Maximum likelihood"
+    lines: tuple[tuple[str, str], ...] = ()
+    is_reml: bool = False
+
+    _numbers: ClassVar[tuple[str, ...]] = ("maximum", "scale", "error", "method", "is_reml")
+    """The fields that are saved as they are."""
+
+    @property
+    def details(self) -> tuple[tuple[str, str], ...]:
+        return self.lines
+
+    @property
+    def sigma(self) -> float:
+        return self.scale
+
+    @property
+    def sigma2_ml(self) -> float:
+        return self.scale * self.scale
+
+    @property
+    def rss(self) -> float:
+        return math.nan
+
+    @property
+    def r2(self) -> float:
+        return math.nan
+
+    @property
+    def loglik(self) -> float:
+        return self.maximum
+
+    @property
+    def parameters(self) -> int:
+        return self.rank + len(self.own)
+
+    @property
+    def bic(self) -> float:
+        return math.log(self.df_resid if self.is_reml else self.n) * self.parameters - 2 * self.loglik
+
+    @property
+    def digits(self) -> int:
+        return max(0, min(self.solution.digits, math.floor(-math.log10(self.error))))
+
+    def require_least_squares(self, purpose: str) -> None:
+        raise LeastwiseError(
+            f"{purpose[:1].upper()}{purpose[1:]} rests on least squares with independent normal errors, and this "
+            f"model has {self.errors!r}. Use table() and the Wald or LR tests for terms, lw.compare for models and "
+            "standardized_residuals() for rows, or fit without errors=."
+        )
+
+    def restricted_likelihood(self) -> Callable[[Floats, Floats], float]:
+        """A function of ``(matrix, values)``: the highest log-likelihood with ``matrix @ β = values``.
+
+        All other parameters are estimated afresh. The rows are read once, so keep the function for a profile.
+        The restrictions must be estimable and consistent. They may be redundant.
+        """
+        if self.is_reml:
+            raise LeastwiseError(
+                "REML likelihoods of different means cannot be compared. Use a Wald test, or fit with reml=False."
+            )
+        within = self._within()
+
+        def highest(matrix: Floats, values: Floats) -> float:
+            estimates, loadings = self.combine(np.atleast_2d(np.asarray(matrix, dtype=float)))
+            lengths = row_norms(loadings)
+            lengths[lengths == 0] = 1.0
+            left, sizes, right = np.linalg.svd(loadings / lengths[:, None])
+            count = int((sizes > 1e-13).sum())
+            point = right[:count].T @ (left[:, :count].T @ ((values - estimates) / lengths) / sizes[:count])
+            return within(point, right[count:].T)
+
+        return highest
+
+    @abstractmethod
+    def _within(self) -> Within: ...
+
+    @property
+    def scale_columns(self) -> tuple[str, ...]:
+        """The columns that `prediction_margin` reads: pass them to the pass over the rows as ``also``."""
+        return ()
+
+    def prediction_margin(
+        self, std_error: Floats, level: float, rows: Rows | None = None, weights: Floats | float = 1.0
+    ) -> Floats:
+        """Half the width of the prediction interval for new, independent and uncensored observations.
+
+        `std_error` is that of their fitted values. `rows` are needed only if there are `scale_columns`.
+        """
+        sigma = self.scale * math.sqrt(1 if self.is_reml else self.n / self.df_resid)
+        df = min(self.df_resid, self.df_resid / self.n / (2 * self.own[0].spread ** 2))
+        return t_quantile((1 + level) / 2, df) * np.hypot(sigma / np.sqrt(weights), std_error)  # type: ignore[no-any-return]
+
+    @abstractmethod
+    def standardized_residuals(self) -> Floats:
+        """For each fitted row, in order: what the model holds to be independent draws of scale 1."""
+
+    @abstractmethod
+    def _unit_sampler(self) -> Sampler:
+        """Draws the fitted rows' errors as if each had weight 1."""
+
+    def error_sampler(self) -> Sampler:
+        """A function that draws an error for each fitted row, in order, before any censoring."""
+        if self.plan.spec.counts is not None:
+            raise LeastwiseError("Errors cannot be drawn for rows with counts. Repeat the rows instead.")
+        draw, roots = self._unit_sampler(), self.by_row(root_weights, "Drawing errors")
+        return lambda generator: draw(generator) / roots
+
+    def censoring_limits(self) -> tuple[Floats | float, Floats | float]:
+        """To which the fitted rows' simulated responses must be clipped."""
+        return -math.inf, math.inf
+
+    def by_row(self, function: Callable[[Rows], Any], purpose: str) -> Floats:
+        """`function` of the fitted rows, joined along its last axis."""
+        return np.concatenate(list(map_rows(self, function, purpose)), axis=-1)
+
+    def to_state(self) -> dict[str, Any]:
+        """What this adds to the least-squares fit of its statistic, as plain values with no rows."""
+        assert self.covariance is not None
+        return {
+            "kind": type(self).__name__,
+            "errors": self.errors.to_state(),
+            "step": self.step.tolist(),
+            "covariance": [self.covariance.name, self.covariance.inner.tolist(), repr(float(self.covariance.df))],
+            # JSON has no infinity or NaN, which these may be.
+            "own": [[p.name, p.link, *(repr(float(number)) for number in p[2:])] for p in self.own],
+            "lines": [list(line) for line in self.lines],
+            "notes": [asdict(note) for note in self.extra_notes],
+            "numbers": {name: getattr(self, name) for name in self._numbers},
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any], least_squares: Model) -> LikelihoodModel:
+        """The model that gave `state`, from the least-squares fit of its statistic."""
+        from leastwise.error_models.text import error_model_from_state
+
+        errors = error_model_from_state(state["errors"])
+        kinds = {kind.__name__: kind for kind in LikelihoodModel.__subclasses__()}
+        kind, step = kinds[state["kind"]], np.array(state["step"], dtype=float)
+        name, inner, df = state["covariance"]
+        return kind(
+            **moved(least_squares, step),
+            covariance=Covariance(name, np.array(inner, dtype=float).reshape(len(step), len(step)), float(df)),
+            extra_notes=tuple(Note(**note) for note in state["notes"]),
+            errors=errors,
+            own=tuple(Parameter(name, link, *map(float, numbers)) for name, link, *numbers in state["own"]),
+            lines=tuple((label, text) for label, text in state["lines"]),
+            **{name: state["numbers"][name] for name in kind._numbers},
+            **kind._more_from_state(state),
+        )
+
+    @classmethod
+    def _more_from_state(cls, state: dict[str, Any]) -> dict[str, Any]:
+        return {}
+
+
+def moved(start: Model, step: Floats) -> dict[str, Any]:
+    """The fields of a model that lies `step` from the least-squares fit."""
+    solution = start.solution.moved(step) if len(step) else start.solution
+    return {"statistic": start.statistic, "solution": solution, "source": start.source, "step": step}
+
+
+def root_weights(rows: Rows) -> Floats:
+    return np.ones(len(rows)) if rows.weights is None else np.sqrt(rows.weights)
+
+
+def standard_rows(rows: Rows, unit: float) -> Floats:
+    """The design's orthonormal coordinates and, last, the residual in `unit`: weighted, and of size about 1.
+
+    Coefficients θ on these rows are the step ``θ · unit · √n``.
+    """
+    standard = np.empty((rows.model.rank + 1, len(rows)))
+    np.multiply(rows.q, math.sqrt(rows.model.n), out=standard[:-1])
+    np.divide(rows.residuals, unit, out=standard[-1])
+    if rows.weights is not None:
+        standard *= np.sqrt(rows.weights)
+    return standard
+
+
+def typical_residual(model: Model) -> float:
+    return model.solution.residual_norm / math.sqrt(model.n)
+
+
+def log_jacobian(model: Model, unit: float) -> float:
+    """What turns a log-density of `standard_rows` into one of the response."""
+    return model.statistic.tally.log_weights / 2 - model.n * math.log(unit)
+
+
+def no_sums_of_squares(what: str = "R² and sums of squares") -> Note:
+    return Note(
+        "no_sums_of_squares",
+        f"{what} have no meaning under this error model, and F is a Wald test.",
+        "Compare models by AIC or a likelihood ratio.",
+    )

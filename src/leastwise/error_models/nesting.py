@@ -1,0 +1,91 @@
+"""Whether two models' likelihoods can be set side by side, and what their ratio must be referred to."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from leastwise.core.distributions import chi2_p_value
+from leastwise.engine.model import Model
+from leastwise.error_models.base import ErrorModel
+from leastwise.error_models.correlated import AR1, Exchangeable
+from leastwise.error_models.location_scale import LocationScale, Normal
+from leastwise.error_models.location_scale_fit import LocationScaleModel
+from leastwise.error_models.model import LikelihoodModel
+from leastwise.error_models.parameters import Parameter
+from leastwise.notes import LeastwiseError
+
+
+class Reference(NamedTuple):
+    """The large-sample distribution of a likelihood ratio: χ², or on a boundary an equal mixture of two."""
+
+    df: int
+    on_boundary: bool = False
+
+    def p_value(self, statistic: float) -> float:
+        if math.isnan(statistic) or not self.df:
+            return math.nan
+        if statistic <= 1e-8:
+            return 1.0
+        full = float(chi2_p_value(statistic, self.df))
+        if not self.on_boundary:
+            return full
+        return (full + (float(chi2_p_value(statistic, self.df - 1)) if self.df > 1 else 0.0)) / 2
+
+    def __str__(self) -> str:
+        return f"½χ²({self.df - 1}) + ½χ²({self.df})" if self.on_boundary else f"χ²({self.df})"
+
+
+def errors_of(model: Model) -> ErrorModel:
+    return model.errors if isinstance(model, LikelihoodModel) else Normal()
+
+
+def parameters_of(model: Model) -> tuple[Parameter, ...]:
+    if isinstance(model, LikelihoodModel):
+        return model.own
+    return (Parameter("sigma", "chi", model.sigma, model.df_resid),)
+
+
+def is_reml(model: Model) -> bool:
+    return isinstance(model, LikelihoodModel) and model.is_reml
+
+
+def require_comparable(first: Model, second: Model) -> None:
+    """Refuse likelihoods that are of different things. That the rows are the same is for the caller to check."""
+    if is_reml(first) != is_reml(second):
+        raise LeastwiseError("A REML likelihood cannot be compared with an ML one. Fit all with reml=False.")
+    if is_reml(first) and _mean_of(first) != _mean_of(second):
+        raise LeastwiseError(
+            "These REML fits have different formulas, so their likelihoods are of different data and cannot be "
+            "compared. Fit them with reml=False."
+        )
+    if getattr(errors_of(first), "censor", None) != getattr(errors_of(second), "censor", None):
+        raise LeastwiseError(
+            "These models are censored differently, so one has probabilities where the other has densities, and "
+            "their likelihoods cannot be compared. Give all the same censor=."
+        )
+
+
+def _mean_of(model: Model) -> tuple[object, ...]:
+    offset = model.plan.offset
+    return sorted(model.names), {term.text for term in model.plan.terms}, offset and offset.text
+
+
+def lr_reference(smaller: Model, larger: Model) -> Reference | None:
+    """For two models whose means are nested: None if the error models are not, or if no reference is known."""
+    require_comparable(smaller, larger)
+    inner, outer, df = errors_of(smaller), errors_of(larger), larger.parameters - smaller.parameters
+    if isinstance(inner, LocationScale) and isinstance(outer, LocationScale):
+        if not _scale_terms(smaller) <= _scale_terms(larger) or outer.xi not in (None, inner.xi):
+            return None
+        return Reference(df, on_boundary=outer.xi is None and inner.xi == 0)
+    if inner.is_least_squares and isinstance(outer, AR1 | Exchangeable):
+        # With uneven times the likelihood has no derivative at ρ = 0.
+        return None if parameters_of(larger)[1].link == "decay" else Reference(df)
+    return Reference(df) if inner == outer else None
+
+
+def _scale_terms(model: Model) -> set[frozenset[str]]:
+    if not isinstance(model, LocationScaleModel) or model.scale_design is None:
+        return set()
+    return {frozenset(v.text for v in term.variables) for term in model.scale_design.design.plan.terms}
