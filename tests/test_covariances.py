@@ -137,6 +137,15 @@ def test_small_sample_corrections_take_only_nested_absorbed_factors(kind):
         lw.fit("y ~ x + z", panel(), absorb="year", **options)
 
 
+def test_clusters_that_span_blocks_and_tasks():
+    data = panel(140_000, 7)
+    fit = lw.fit("y ~ x + C(year) * z", data, cluster="firm", vcov="CR0")
+    year = np.eye(12)[data["year"]][:, 1:]
+    X = np.column_stack([np.ones(fit.n), data["x"], year, data["z"], year * data["z"].to_numpy()[:, None]])
+    changes = np.linalg.solve(X.T @ X, X.T * fit.residuals()) @ np.eye(7)[data["firm"]]
+    assert_same_vcov(fit.vcov, changes @ changes.T, 1e-9)
+
+
 def test_the_jackknife_equals_refits():
     data = panel().with_columns(treated=pl.col("firm") == 3)
     fit = lw.fit("y ~ x + z", data, cluster="firm", vcov="jackknife")

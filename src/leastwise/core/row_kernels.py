@@ -7,11 +7,15 @@ import numpy as np
 
 from leastwise.core.arrays import Floats, Ints
 from leastwise.core.block import Block, Origin
-from leastwise.core.compiled import add_product, fma, inner, kernel
+from leastwise.core.compiled import add_product, bare_kernel, fma, inner, prefetch
 from leastwise.core.extended import rounded
-from leastwise.core.kernels import TILE, TILE_STRIDE, _add_dense, _load
+from leastwise.core.kernels import _add_dense, _load
 from leastwise.core.summing import _aligned_zeros, _places
 
+TILE = 256
+# Rows a whole number of pages apart would compete for the same cache sets.
+TILE_STRIDE = TILE + 8
+_AHEAD = 12
 _NONE = np.empty(0)
 
 
@@ -30,27 +34,30 @@ def score_products(
 
 
 def group_scores(block: Block, origin: Origin, to_residual: Floats, codes: Ints, groups: int) -> Floats:
-    """Σ weight · residual · row for each group, as groups × basis."""
-    sums = np.zeros((groups, block.layout.dense))
-    codes = np.require(codes, np.int32, "CW")
-    _add_group_scores(sums, *_reading(block, origin), _padded(to_residual), _dense(block.weights), codes)
+    """Σ weight · residual · row for each group, as groups × the basis before the responses."""
+    # The responses have no part in a score.
+    sums = np.zeros((groups, block.layout.response_columns.start))
+    codes = np.require(codes, np.int32, ["C", "W"])
+    _add_group_scores(
+        sums, *_reading(block, origin), _padded(to_residual), _dense(block.weights), codes, sums.ctypes.data
+    )
     return sums
 
 
 def values_and_squares(block: Block, origin: Origin, to_value: Floats, to_q: Floats) -> tuple[Floats, Floats]:
     """For each row, one combination of the basis, and the sum of the squares of several others."""
-    values, squares = np.empty(block.rows), np.zeros(block.rows)
+    values, squares = np.empty(block.rows), np.empty(block.rows)
     _find_values_and_squares(values, squares, *_reading(block, origin), _padded(to_value), _padded(to_q))
     return values, squares
 
 
 def _reading(block: Block, origin: Origin) -> tuple[int, Ints, Floats, Floats, Floats, Floats]:
-    tile, other = _aligned_zeros((2, block.layout.dense + 4, TILE_STRIDE))
+    tile, other = _aligned_zeros((2, block.layout.dense + 5, TILE_STRIDE))
     return block.rows, _places([rounded(value) for value in block.values]), origin.shift, origin.scale, tile, other
 
 
 def _dense(values: Floats | None) -> Floats:
-    return _NONE if values is None else np.require(values, np.float64, "CW")
+    return _NONE if values is None else np.require(values, np.float64, ["C", "W"])
 
 
 def _padded(combinations: Floats) -> Floats:
@@ -81,13 +88,13 @@ def _combine(out: Floats, multiples: Floats, tile: Floats, count: int) -> None:
                 out[i] = fma(d, z[i], fma(c, y[i], fma(b, x[i], fma(a, w[i], out[i]))))
 
 
-@kernel
+@bare_kernel
 def _add_score_products(
     sums: Floats, rows: int, places: Ints, shift: Floats, scale: Floats, tile: Floats, q: Floats, to_q: Floats,
     to_residual: Floats, weights: Floats, counts: Floats, power: int, nine: Floats,
 ) -> float:  # fmt: skip
     rank, largest = len(to_q), 0.0
-    factor, squares = np.empty(TILE), np.empty(TILE)
+    factor, squares = q[-1], q[-2]
     for start in range(0, rows, TILE):
         count = min(TILE, rows - start)
         _load_tile(tile, places, shift, scale, start, count)
@@ -117,12 +124,12 @@ def _add_score_products(
     return largest
 
 
-@kernel
+@bare_kernel
 def _add_group_scores(
     sums: Floats, rows: int, places: Ints, shift: Floats, scale: Floats, tile: Floats, spare: Floats,
-    to_residual: Floats, weights: Floats, codes: Ints,
+    to_residual: Floats, weights: Floats, codes: Ints, address: int,
 ) -> None:  # fmt: skip
-    factor = spare[0]
+    factor, width = spare[0], sums.shape[1]
     for start in range(0, rows, TILE):
         count = min(TILE, rows - start)
         _load_tile(tile, places, shift, scale, start, count)
@@ -130,12 +137,16 @@ def _add_group_scores(
         for i in range(count if len(weights) else 0):
             factor[i] *= weights[start + i]
         for i in range(count):
+            if start + i + _AHEAD < rows:
+                later = address + 8 * width * codes[start + i + _AHEAD]
+                prefetch(later)
+                prefetch(later + 8 * width - 8)
             group, multiple = np.uint64(codes[start + i]), factor[i]
-            for j in range(len(places)):
+            for j in range(width):
                 sums[group, j] = fma(multiple, tile[j, i], sums[group, j])
 
 
-@kernel
+@bare_kernel
 def _find_values_and_squares(
     values: Floats, squares: Floats, rows: int, places: Ints, shift: Floats, scale: Floats, tile: Floats,
     spare: Floats, to_value: Floats, to_q: Floats,
@@ -146,6 +157,8 @@ def _find_values_and_squares(
         _load_tile(tile, places, shift, scale, start, count)
         _combine(values[start:], to_value[0], tile, count)
         total = squares[start:]
+        for i in range(count):
+            total[i] = 0.0
         for k in range(len(to_q)):
             _combine(coordinate, to_q[k], tile, count)
             for i in range(count):

@@ -81,7 +81,7 @@ class Covariances(Members):
         >>> import leastwise as lw
         >>> model = lw.fit("sales ~ ads", {"ads": [1, 2, 3, 4, 5], "sales": [1, 1, 2, 2, 4]})
         >>> round(model.with_vcov("HC1").se["ads"], 6)
-        0.212916
+        0.210555
         """
         from leastwise.inference.covariance import choose_covariance, needs_clusters, with_covariance
 

@@ -76,7 +76,12 @@ class Prediction(Members):
         else:
             is_own_kind = type(new).__module__.startswith(("polars", "pyarrow"))
             pandas = source.index is not None or (self._pandas and not is_own_kind)
-            result = table(joined(job.batches()), pandas, source.index)
+            if pandas:
+                result = table(joined(job.batches()), pandas, source.index)
+            else:
+                import polars as pl
+
+                result = pl.concat([table(columns, pandas) for columns in job.batches()], rechunk=False)
         warn(job.notes)
         return result
 

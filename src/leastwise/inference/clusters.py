@@ -29,7 +29,7 @@ def clustered(model: Model, name: str, columns: Sequence[str]) -> Covariance:
 
     def meat(sums: Floats) -> Floats:
         if compiled:
-            sums = sums @ rounded(model.solution.basis_to_orthonormal).T
+            sums = sums @ rounded(model.solution.basis_to_orthonormal)[:, : sums.shape[1]].T
         return sums.T @ sums * (len(sums) / (len(sums) - 1) if name == "CR1" else 1.0)
 
     inner = meat(ways[0]) if len(ways) == 1 else meat(ways[0]) + meat(ways[1]) - meat(cells.sums)

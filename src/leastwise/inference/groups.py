@@ -66,6 +66,7 @@ def _parts_of_span(
     columns: tuple[str, ...], summarise: Summarise, blocks: Iterator[Rows]
 ) -> list[tuple[list[Levels], list[Ints], Floats]]:
     parts = []
+    totals = _ByLevel()
     for rows in filter(len, blocks):
         factors = [rows.labels(name) for name in columns]
         for name, factor in zip(columns, factors, strict=True):
@@ -80,7 +81,15 @@ def _parts_of_span(
             cells = cells.astype(np.int64) * shape[1] + factors[1].codes
         present, codes = _compacted(cells, int(np.prod(shape, dtype=np.int64)))
         sums = summarise(rows, codes, len(present))
-        parts.append(([factor.levels for factor in factors], list(np.unravel_index(present, shape)), sums))
+        levels = [factor.levels for factor in factors]
+        parts.append((levels, list(np.unravel_index(present, shape)), sums))
+        # Blocks that meet the same groups again and again would pile up, so they are merged as they come.
+        if len(columns) == 1 and (totals or sum(len(part[2]) for part in parts) > shape[0]):
+            while parts:
+                totals.add(*parts.pop(0)[1:])
+    if totals:
+        sums, groups = totals.finish()
+        return [(levels, list(groups), sums)]
     return parts
 
 
@@ -128,6 +137,9 @@ class _ByLevel:
     def __init__(self) -> None:
         self._sums: Floats = np.zeros((0, 0))
         self._seen = np.zeros(0, dtype=bool)
+
+    def __bool__(self) -> bool:
+        return len(self._seen) > 0
 
     def add(self, codes: list[Ints], sums: Floats) -> None:
         (groups,) = codes

@@ -12,7 +12,7 @@ import numpy as np
 
 from leastwise.core.arrays import Floats, Mask
 from leastwise.core.distributions import t_quantile
-from leastwise.data.source import Request, Source, of_arrays, open_source, with_columns
+from leastwise.data.source import MemorySource, Request, Source, of_arrays, open_source, with_columns
 from leastwise.engine.model import Model
 from leastwise.engine.rows import Rows, by_span
 from leastwise.error_models.model import LikelihoodModel
@@ -58,7 +58,10 @@ def open_new(model: Model, new: Any, weights: Any) -> Source:
     own = weights if isinstance(weights, str) else plan.spec.weights
     labels = {*request_for(plan.spec).labels, *(name for name, kind in plan.kinds.items() if kind == "text")}
     columns = tuple(dict.fromkeys([*plan.predictor_columns, *_scale_columns(model), *filter(None, [own])]))
-    return open_source(new, Request(columns, labels.intersection(columns)))
+    source = open_source(new, Request(columns, labels.intersection(columns)))
+    if source is not new and isinstance(source, MemorySource):
+        source.head.digests = None  # These rows are read once, so there is no later pass to compare with.
+    return source
 
 
 def _scale_columns(model: Model) -> tuple[str, ...]:
@@ -112,7 +115,8 @@ class Predictions:
             )
         source = new or model.rows_for("predict() with no new rows")
         weights, source = _weights(model, source, wanted.weights, needs_variance, new is None)
-        self._model, self._new = (replace(model, source=source), None) if new is None else (model, source)
+        self._model = replace(model, source=source) if new is None else model
+        self._new = None if new is None else source
         self._how = _Predictor(
             wanted.interval, wanted.level, quantile, weights, logarithm, correction, flag and not self.flag_is_unknown,
             extent, new is not None, suits_kernels(model, source.rough_rows),
@@ -222,7 +226,10 @@ class _Predictor:
             fit, squares = rows.fitted, np.empty(0)
         else:
             fit, squares = fitted_and_squares(rows, self.compiled)
-        columns: dict[str, Any] = {"fit": fit}
+        columns, flags = {"fit": fit}, {}
+        if self.flag:
+            extent = self.extent if self.is_new else None
+            flags[FLAG] = np.zeros(len(rows), dtype=bool) if extent is None else is_outside(extent, rows, squares)
         weights = self._weights_of(rows)
         noise = model.sigma / np.sqrt(weights)
         if self.interval is not None:
@@ -232,14 +239,12 @@ class _Predictor:
             elif isinstance(model, LikelihoodModel):
                 margin = model.prediction_margin(std_error, self.level, rows, weights)
             else:
-                margin = self.quantile * _combined(std_error, noise)
-            columns |= {"std_error": std_error, "lower": fit - margin, "upper": fit + margin}
+                margin = _combined(std_error, noise)
+                margin *= self.quantile
+            columns |= {"std_error": std_error, "lower": fit - margin, "upper": np.add(fit, margin, out=margin)}
         if self.logarithm is not None:
             columns = self._retransformed(model, self.logarithm, columns, noise)
-        if self.flag:
-            extent = self.extent if self.is_new else None
-            columns[FLAG] = np.zeros(len(rows), dtype=bool) if extent is None else is_outside(extent, rows, squares)
-        return columns
+        return columns | flags
 
     def _weights_of(self, rows: Rows) -> Any:
         """NaN for a weight that is missing or zero."""
@@ -285,21 +290,28 @@ def _estimable(rows: Rows) -> Mask | None:
 
 
 def _standard_errors(rows: Rows, squares: Floats) -> Floats:
+    """Of the fitted values. `squares` is overwritten, since fresh memory costs more than the arithmetic."""
     model = rows.model
     unit = length_unit(model)
     if absorbed_columns(model):
         squares = squares + rows.absorbed_leverage / unit / unit
     elif type(model) is not Model or model.covariance is not None:
         return model.standard_errors(rows.q.T)
-    return np.sqrt(squares) * (model.sigma * unit)
+    std_error = np.sqrt(squares, out=squares)
+    std_error *= model.sigma * unit
+    return std_error
 
 
 def _combined(std_error: Floats, noise: Any) -> Floats:
     """As `np.hypot`, which is several times slower."""
     if np.any(noise == 0):
         return np.hypot(std_error, noise)  # type: ignore[no-any-return]
-    ratio = std_error / noise
-    return noise * np.sqrt(1 + ratio * ratio)  # type: ignore[no-any-return]
+    total: Floats = std_error / noise
+    np.square(total, out=total)
+    total += 1
+    np.sqrt(total, out=total)
+    total *= noise
+    return total
 
 
 _ONE_VARIANCE = Note(

@@ -14,25 +14,29 @@ from leastwise.core.arrays import Floats, Ints, row_norms
 from leastwise.engine.model import Covariance, Model
 from leastwise.engine.rows import Rows
 from leastwise.inference.clusters import described, group_scores, require_clusters
-from leastwise.inference.groups import GroupSums, require_room, sum_by_group, summed_by
+from leastwise.inference.groups import MOST_NUMBERS, GroupSums, require_room, sum_by_group, summed_by
 from leastwise.inference.leverage import NEARLY_ONE
 from leastwise.inference.scores import PURPOSE, absorbed_columns, unknown_directions, whitened
 from leastwise.notes import LeastwiseError, Note, counted, listing
 
 _CHUNK = 2**20
+_COPIES = 4
+"""Of the clusters' sums, which threads hold at once."""
 
 
 def cluster_moments(model: Model, column: str, job: str) -> tuple[GroupSums, Floats, Floats]:
     """The clusters, their scores (clusters × rank) and their cross-products (clusters × rank × rank)."""
     _require_nested(model, column, job)
     rank = model.solution.rank
-    if model.statistic.tally.used * rank * rank > 2**26:
+    if model.statistic.tally.used * rank * (rank + 1) * _COPIES > MOST_NUMBERS:
         count = len(sum_by_group(model, [column], _nothing, PURPOSE))
         require_room(
-            count * rank * (rank + 1), f"With {counted(count, 'cluster')} and {counted(rank, 'column')}, {job}",
+            _COPIES * count * rank * (rank + 1), f"With {counted(count, 'cluster')} and {counted(rank, 'column')}, {job}",
             "Absorb any factor with many levels, or use the default CR1, which is sound with so many clusters.",
         )  # fmt: skip
-    groups = sum_by_group(model, [column], partial(_moments, rank), PURPOSE)
+    # Each block writes a matrix for every cluster that it meets, so blocks are long.
+    block_rows = min(2**16, 2**22 // model.design.layout.size)
+    groups = sum_by_group(model, [column], partial(_moments, rank), PURPOSE, block_rows)
     count = require_clusters(len(groups), column)
     return groups, groups.sums[:, :rank], groups.sums[:, rank:].reshape(count, rank, rank)
 
@@ -46,7 +50,7 @@ def _moments(rank: int, rows: Rows, codes: Ints, groups: int) -> Floats:
     if rows.counts is not None:
         design = design * np.sqrt(rows.counts)
     products = np.empty((groups, rank, rank))
-    if len(rows) * rank * rank > 4000 * groups:  # Large clusters repay a call of BLAS each.
+    if len(rows) * rank * rank > 1000 * groups:  # Large clusters repay a call of BLAS each.
         order = np.argsort(codes, kind="stable")
         for product, own in zip(products, np.split(design.T[order], np.bincount(codes).cumsum()[:-1]), strict=True):
             np.matmul(own.T, own, out=product)
