@@ -113,3 +113,27 @@ def test_lack_of_fit():
         cells.lack_of_fit()
     with pytest.raises(lw.LeastwiseError, match="every row differs"):
         lw.fit("sales ~ advertising", dataset("advertising")).lack_of_fit()
+
+
+@pytest.mark.parametrize(
+    "options", [{"cluster": "carb"}, {"cluster": "carb", "vcov": "CR2"}, {"vcov": "HAC", "lags": 2}]
+)
+def test_a_single_column_gets_the_test_of_the_summary(options):
+    fit = lw.fit("mpg ~ wt + hp", dataset("mtcars"), **options)
+    assert_close(fit.anova(type=2)["p_value"][:2], fit.table()["p_value"][1:])
+
+
+def test_a_term_wider_than_the_clusters_has_no_test():
+    fit = lw.fit("mpg ~ poly(wt, 4) * am", dataset("mtcars"), cluster="gear")
+    with pytest.warns(lw.LeastwiseWarning, match="singular"):
+        assert fit.anova(type=2)["f"].is_nan().all()
+
+
+@pytest.mark.parametrize("unit", [1e-120, 1e120])
+def test_units_do_not_matter(unit):
+    cars, formula = dataset("mtcars"), "mpg ~ factor(am) * wt + poly(hp, 2)"
+    scaled = cars.with_columns(mpg=cars["mpg"] * unit, wt=cars["wt"] / unit, drat=cars["drat"] / unit)
+    fits = [lw.fit(formula, data, weights="drat") for data in (cars, scaled)]
+    for type in (1, 2, 3):
+        assert_close(*(fit.anova(type=type)["f"] for fit in fits))
+    assert_close(*(fit.stepwise().f_stat for fit in fits))

@@ -175,3 +175,16 @@ def test_the_commands():
     assert_close([rows[0]["f"], rows[1]["f"], rows[1]["lr"]], [None, 13.363636, 8.482246], 1e-7)
     assert "13.36" in run("anova", "sales ~ advertising").stdout
     assert run("anova", "sales ~ advertising", "--drop", "--type", "2").returncode == 2
+
+
+def test_a_restricted_fit_is_nested_in_the_free_one():
+    free = lw.fit("mpg ~ wt + qsec + hp", CARS)
+    restricted = free.restrict("wt + qsec = 1")
+    assert_close(lw.compare(restricted, free)["f"][1], free.test("wt + qsec = 1")["statistic"][0])
+    assert np.isnan(lw.compare(lw.fit("mpg ~ wt", CARS), restricted)["f"][1])
+    with pytest.raises(lw.LeastwiseError, match="restricted"):
+        restricted.anova()
+
+
+def test_an_offset_with_a_large_mean_is_not_taken_for_a_constant():
+    assert np.isnan(compared("mpg ~ wt + offset(qsec + 1e9)", "mpg ~ wt + hp")["f"][1])

@@ -132,3 +132,20 @@ def test_rows_that_the_rest_cannot_predict():
     for folds in (1, 33, 2.5, "gap", "nothing"):
         with pytest.raises(lw.LeastwiseError):
             fit.cross_validate(folds)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_bounds_never_cut_off_the_best_subset(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(30, 9)) + seed / 2 * rng.normal(size=(30, 1))
+    y = X @ rng.choice([-0.4, 0, 0.4], 9) + rng.normal(size=30)
+
+    def rss(columns):
+        return np.linalg.lstsq(np.column_stack([np.ones(30), X[:, columns]]), y)[1][0]
+
+    least = np.array([min(rss(list(columns)) for columns in combinations(range(9), size)) for size in range(10)])
+    fit = lw.fit_arrays(X, y)
+    assert_close(fit.subsets()["rss"], least)
+    assert_close(
+        fit.best_subset(criterion="bic").rss, least[np.argmin(30 * np.log(least) + np.log(30) * np.arange(10))]
+    )

@@ -54,7 +54,11 @@ def compare(
         elif search:
             chosen = fits[0].stepwise(criterion=criterion or "aic", direction=search.replace("stepwise", "both"))
     if search:
-        return show_json(chosen.to_dict()) if as_json else show(chosen.summary())
+        if as_json:
+            show_json(chosen.to_dict())
+        else:
+            show(chosen.summary())
+        return
     result = comparison.compare([fit._model for fit in fits], [fit._options for fit in fits], common_rows)
     warn(dict.fromkeys(note for fit in fits for note in fit.notes))
     if not as_json:

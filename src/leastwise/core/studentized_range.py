@@ -64,4 +64,4 @@ def _over_the_scale(q: Floats, means: int, df: float) -> Floats:
     points, places = np.unique(lattice, return_inverse=True)
     tails = _normal_range(np.exp(points * step), means)[places].reshape(lattice.shape)
     weights = density(lattice * step - np.log(q)[:, None])
-    return (weights * tails).sum(axis=1) / density(window * step).sum()  # type: ignore[no-any-return]
+    return (weights * tails).sum(axis=1) / density(window.astype(float) * step).sum()  # type: ignore[no-any-return]

@@ -16,7 +16,13 @@ from leastwise.core.solve import solve, tolerance_for
 from leastwise.engine.model import Model
 from leastwise.error_models.model import LikelihoodModel
 from leastwise.inference.coefficients import wald_statistic
-from leastwise.inference.model_kinds import has_intercept, is_least_squares, require_unrestricted
+from leastwise.inference.model_kinds import (
+    combination_df,
+    has_intercept,
+    is_least_squares,
+    require_unrestricted,
+    rough_df_notes,
+)
 from leastwise.inference.term_tests import (
     Part,
     beyond,
@@ -168,13 +174,14 @@ def wald_test(model: Model, part: Part) -> tuple[float, float]:
     count = len(part.departure)
     if not count:
         return math.nan, math.nan
-    return wald_statistic(model, part.departure, part.directions) / count, model.df
+    df = float(combination_df(model, part.directions.T)[0]) if count == 1 else model.df
+    return wald_statistic(model, part.departure, part.directions) / count, df
 
 
 def _tests(model: Model, names: list[str], parts: Sequence[Part]) -> tuple[Ints, Floats, Floats, list[Note]]:
     df = np.array([len(part.departure) for part in parts], dtype=np.int64)
     f, denominator_df = np.array([wald_test(model, part) for part in parts]).reshape(-1, 2).T
-    notes = []
+    notes = rough_df_notes(model, denominator_df)
     if idle := [name for name, count in zip(names, df, strict=True) if not count]:
         message = f"There is nothing to test for {listing(idle)}: the other terms already span the same columns."
         notes.append(Note("term_aliased", message, "Remove a collinear term.", warns=True))
@@ -187,6 +194,8 @@ def _tests(model: Model, names: list[str], parts: Sequence[Part]) -> tuple[Ints,
         notes.append(Note("singular_covariance", message, "A test needs more clusters than df.", warns=True))
     if model.covariance is not None:
         reference = f"F with {model.df:g} denominator df" if math.isfinite(model.df) else "χ² divided by df"
+        if model.covariance.coefficient_df is not None:
+            reference += ", or a single coefficient's own"
         message = f"These are Wald tests ({reference}) under the covariance: {model.covariance.name}."
         notes.append(Note("wald_tests", message, "They are not ratios of mean squares."))
     return df, f, f_p_value(f, df, denominator_df), notes

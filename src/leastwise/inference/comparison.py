@@ -13,7 +13,7 @@ from leastwise.core.distributions import chi2_p_value, f_p_value
 from leastwise.engine.model import Model
 from leastwise.error_models.model import LikelihoodModel
 from leastwise.inference.anova import Result, wald_test
-from leastwise.inference.model_kinds import is_least_squares, refitted
+from leastwise.inference.model_kinds import is_least_squares, refitted, rough_df_notes
 from leastwise.inference.nesting import Nesting, nesting
 from leastwise.inference.same_rows import jacobians, on_common_rows, require_same_rows, row_facts
 from leastwise.notes import LeastwiseError, Note, counted
@@ -133,6 +133,7 @@ def _tests(models: Sequence[Model], pairs: list[_Pair], pair: _Pair, notes: list
         message = f"{both} are compared by a Wald F under the covariance: {large.covariance.name}."
         notes.append(Note("wald_tests", message, "The likelihood ratio is not valid with it."))
         f, denominator_df = wald_test(large, nested.added)
+        notes += rough_df_notes(large, np.array([denominator_df]))
         return _Tests(df, f=f, f_p_value=float(f_p_value(f, df, denominator_df)))
     largest = _largest_around(models, pairs, pair.large)
     f = (nested.distance / (largest.sigma or math.nan)) ** 2 / df

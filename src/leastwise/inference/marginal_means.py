@@ -14,7 +14,7 @@ from leastwise.core.studentized_range import range_p_value, range_quantile
 from leastwise.engine.model import Model
 from leastwise.inference.anova import Result
 from leastwise.inference.coefficients import TTests, t_tests
-from leastwise.inference.model_kinds import combination_df, is_absorbed
+from leastwise.inference.model_kinds import combination_df, is_absorbed, rough_df_notes
 from leastwise.inference.reference_grid import (
     Grid,
     averaged_design,
@@ -110,6 +110,7 @@ def _estimated(model: Model, matrix: Floats, offset: Floats, level: float, notes
         np.where(estimable, values, np.nan)
         for values in (estimates + offset, model.standard_errors(loadings), combination_df(model, loadings))
     )
+    notes += rough_df_notes(model, df)
     return t_tests(estimates, errors, df, level), df
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.core.arrays import Floats
+from leastwise.core.arrays import Floats, row_norms
 from leastwise.data.source import Source
 from leastwise.engine.absorb import AbsorbedModel, fit_absorbed
 from leastwise.engine.least_squares import fit_least_squares
@@ -16,6 +16,7 @@ from leastwise.error_models.model import LikelihoodModel
 from leastwise.formula.plan import Plan
 from leastwise.inference.covariance import choose_covariance
 from leastwise.inference.restricted import Restricted
+from leastwise.notes import Note
 
 
 def is_least_squares(model: Model) -> bool:
@@ -41,8 +42,21 @@ def has_intercept(model: Model) -> bool:
 
 
 def combination_df(model: Model, loadings: Floats) -> Floats:
-    """The degrees of freedom of each combination's t test."""
-    return np.full(len(loadings), float(model.df))
+    """The degrees of freedom of each combination's t test. A multiple of one coefficient has that one's own."""
+    df = np.full(len(loadings), float(model.df))
+    if model.covariance is None or (own := model.covariance.coefficient_df) is None:
+        return df
+    these, those = (rows / np.maximum(row_norms(rows), 1e-300)[:, None] for rows in (loadings, model.solution.root))
+    cosines = np.abs(these @ those.T)
+    return np.where(cosines.max(axis=1) > 1 - 1e-14, own[cosines.argmax(axis=1)], df)
+
+
+def rough_df_notes(model: Model, df: Floats) -> list[Note]:
+    """A warning if some tests had to do without the degrees of freedom that single coefficients have."""
+    if model.covariance is None or model.covariance.coefficient_df is None or not (df == model.df).any():
+        return []
+    message = f"Satterthwaite's degrees of freedom are known for single coefficients only, and others use {model.df:g}."
+    return [Note("cluster_df", message, "With few or unequal clusters their p-values may be too small.", warns=True)]
 
 
 def refitted(model: Model, plan: Plan, source: Source, options: Mapping[str, Any]) -> Model:

@@ -38,16 +38,18 @@ def nesting(small: Model, large: Model) -> Nesting | None:
         cross[:, :count] += its[:-2] @ mine[:-2].T
         cross[:, count] += its[:-2] @ offset
         gap, overlap, shift = gap + difference @ difference, overlap + difference @ its[-1], shift + offset @ offset
-    spanned = np.abs((cross**2).sum(axis=0) - np.append(np.ones(count), shift))
-    is_spanned = bool((spanned <= _TOLERANCE * np.append(np.ones(count), shift)).all())
-    if is_restricted(small) or is_restricted(large) or is_absorbed(small) or is_absorbed(large):
-        # Part of such a span is not among the coordinates. Nested fits differ at right angles to the larger's
-        # residuals, which other fits do not.
-        if not (is_least_squares(small) and is_least_squares(large)):
-            return None
-        if abs(overlap) > _TOLERANCE * math.sqrt(gap) + 1e-13 or (large.solution.is_perfect and not is_spanned):
-            return None
-    elif not is_spanned:
+    squares = np.append(np.ones(count), shift)
+    is_spanned = bool((np.abs((cross**2).sum(axis=0) - squares) <= _TOLERANCE * squares + 1e-20).all())
+    # Nested least-squares fits differ at right angles to the larger's residuals. That decides where absorbed
+    # factors or restrictions keep the coordinates from showing the whole span.
+    is_square = abs(overlap) <= (10 * _TOLERANCE * math.sqrt(gap) + 1e-11) * large.solution.residual_norm / unit
+    are_least_squares = is_least_squares(small) and is_least_squares(large)
+    are_plain = not any(is_restricted(model) or is_absorbed(model) for model in (small, large))
+    if are_least_squares and not is_square:
+        return None
+    if not is_spanned and (are_plain or not are_least_squares or large.solution.is_perfect):
+        return None
+    if not are_least_squares and (is_absorbed(small) or is_restricted(large)):
         return None
     distance = math.sqrt(gap) * unit
     distance *= distance > rounding_floor(large.solution)

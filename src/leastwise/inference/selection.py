@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ from leastwise.inference.term_tests import term_position
 from leastwise.notes import LeastwiseError, Note, counted, listing
 
 MOST_FREE_TERMS = 25
-_MOST_WORK = 3e9
+_MOST_WORK = 1.5e9
 _WORK_OF_A_VISIT = 2e4
 _TIE = 1e-9
 
@@ -35,7 +36,7 @@ def stepwise(model: Model, criterion: str, direction: str, keep: Sequence[str], 
     penalty, (space, kept) = _penalty(model, criterion), _space(model, keep, "stepwise()")
     terms = model.plan.terms
     everything = frozenset(range(len(terms)))
-    subset, steps = kept if direction == "forward" else everything, []
+    subset = start = kept if direction == "forward" else everything
     seen = {subset}
     while True:
         drops = [] if direction == "forward" else [t for t in sorted(subset - kept) if not space.above[t] & subset]
@@ -51,15 +52,17 @@ def stepwise(model: Model, criterion: str, direction: str, keep: Sequence[str], 
         if not idle and max(moves.values(), default=0.0) <= _TIE:
             break
         term = idle[-1] if idle else max(moves, key=moves.__getitem__)
-        steps.append(f"{'dropped' if term in subset else 'added'} {terms[term].name}")
         subset ^= {term}
         seen.add(subset)
-    how = f"Stepwise search by {criterion.upper()} {listing(steps, 20) or 'changed nothing'}."
+    verb = "added" if direction == "forward" else "dropped"
+    changed = listing([terms[term].name for term in sorted(subset ^ start)], 20) or "nothing"
+    how = f"Stepwise search by {criterion.upper()} {verb} {changed}."
     return _chosen(model, subset, how, options)
 
 
 def best_subset(model: Model, criterion: str, keep: Sequence[str], options: Mapping[str, Any]) -> Model:
-    penalty, best = _penalty(model, criterion), _best_of_each_size(model, keep, "best_subset()")
+    penalty = _penalty(model, criterion)
+    best = _best_of_each_size(model, keep, "best_subset()", penalty)
     subset = min(best, key=lambda subset: criterion_of(model, best[subset], penalty))
     how = (
         f"This model has the lowest {criterion.upper()} among the subsets of {counted(len(model.plan.terms), 'term')}."
@@ -68,7 +71,7 @@ def best_subset(model: Model, criterion: str, keep: Sequence[str], options: Mapp
 
 
 def subsets(model: Model, keep: Sequence[str]) -> Result:
-    best = _best_of_each_size(model, keep, "subsets()")
+    best = _best_of_each_size(model, keep, "subsets()", None)
     rank, excess = (np.array(values) for values in zip(*best.values(), strict=True))
     unexplained = (1 - model.r2) * (1 + excess)
     total_df = model.n - (has_intercept(model) or model.solution.spans_constant)
@@ -104,8 +107,11 @@ def _space(model: Model, keep: Sequence[str], purpose: str) -> tuple[Submodels, 
     return space, frozenset(kept).union(*(space.below[term] for term in kept))
 
 
-def _best_of_each_size(model: Model, keep: Sequence[str], purpose: str) -> dict[Subset, Score]:
-    """By branch and bound, the subsets that fit better than all others with as many columns or fewer."""
+def _best_of_each_size(model: Model, keep: Sequence[str], purpose: str, penalty: float | None) -> dict[Subset, Score]:
+    """By branch and bound, the subsets that fit better than all others with as many columns or fewer.
+
+    With a criterion's `penalty`, only the one that is best by that criterion is sure to be among them.
+    """
     space, kept = _space(model, keep, purpose)
     everything = frozenset(range(len(model.plan.terms)))
     if len(everything - kept) > MOST_FREE_TERMS:
@@ -115,14 +121,18 @@ def _best_of_each_size(model: Model, keep: Sequence[str], purpose: str) -> dict[
         )
     found: dict[Subset, Score] = {}
     fewest_rank = space.score(kept).rank
-    lowest = np.full(model.rank - fewest_rank + 1, np.inf)  # The least excess so far, with up to each rank.
+    sizes = np.arange(model.rank - fewest_rank + 1)
+    to_beat = np.full(len(sizes), np.inf)  # The excess that a subset of each size must be below to matter.
     work = 0.0
 
     def record(subset: Subset) -> Score:
         score = space.score(subset)
-        if score.excess < lowest[size := score.rank - fewest_rank]:
+        if score.excess < to_beat[size := score.rank - fewest_rank]:
             found[subset] = score
-            np.minimum(lowest[size:], score.excess, out=lowest[size:])
+            np.minimum(to_beat[size:], score.excess, out=to_beat[size:])
+            if penalty is not None:
+                equal = np.expm1(math.log1p(score.excess) + penalty * (size - sizes) / model.n)
+                np.minimum(to_beat, equal, out=to_beat)
         return score
 
     def visit(subset: Subset, free: Sequence[int]) -> None:
@@ -132,16 +142,22 @@ def _best_of_each_size(model: Model, keep: Sequence[str], purpose: str) -> dict[
             raise LeastwiseError(
                 f"{purpose} has too many near-equal subsets to search. Fix some terms with keep=, or use stepwise()."
             )
-        rank = record(subset).rank
-        bounds = sorted(zip((s.excess for s in space.without_each(subset, free)), free, strict=True))
+        (rank, excess), overlap = record(subset), space.overlap(subset, free)
+        ranked = sorted(zip((s.excess - excess for s in space.without_each(subset, free)), free, strict=True))
         # The branch that drops a term may also drop those that matter less, and keeps those that matter more.
         lesser: set[int] = set()
-        for bound, term in bounds:
-            gone = space.above[term] & subset
-            smallest = max(0, rank - space.width([*lesser, term]) - fewest_rank)
-            if gone <= lesser and bound < lowest[smallest]:
+        least_lost, widths = [0.0], list[int]()
+        for loss, term in ranked:
+            gone, width = space.above[term] & subset, space.width([term])
+            most_columns = accumulate(sorted(widths, reverse=True), initial=width)
+            if gone <= lesser and any(
+                excess + max(loss, (loss + more) / overlap) < to_beat[max(0, rank - columns - fewest_rank)]
+                for more, columns in zip(least_lost, most_columns, strict=True)
+            ):
                 visit(subset - gone - {term}, sorted(lesser - gone))
             lesser.add(term)
+            least_lost.append(least_lost[-1] + loss)
+            widths.append(width)
 
     subset = kept  # A forward search gives good bounds for every size.
     while subset != everything:

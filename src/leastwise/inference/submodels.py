@@ -68,6 +68,7 @@ class Submodels:
         self._columns /= np.where(lengths > 2e-15 * given, lengths, np.inf)[:, None]
         self._of_term = list(design.term_columns.values())
         self._solved = lru_cache(maxsize=4)(self._solve)
+        self._own_directions = lru_cache(maxsize=1)(self._find_own_directions)
 
     def width(self, terms: Iterable[int]) -> int:
         return sum(len(self._of_term[term]) for term in terms)
@@ -90,24 +91,30 @@ class Submodels:
         return basis @ axes[:, sizes > _DEPENDENT], None
 
     def without_each(self, subset: Subset, terms: Sequence[int]) -> list[Score]:
-        """The scores with one term left out at a time, from one factorization where the columns are independent."""
+        """The scores with one term left out at a time."""
         basis, triangle, _, (rank, excess) = self._solved(subset)
         if triangle is None:
             return [self._solve(subset - {term}).score for term in terms]
-        inverse, effects = np.linalg.inv(triangle), self._effects @ basis
-        singles = ((inverse @ effects) ** 2 / np.einsum("ij,ij->i", inverse, inverse)).tolist()
-        starts, at = {}, 0
+        effects, own = self._effects @ basis, self._own_directions(subset)
+        return [Score(rank - len(own[t]), excess + float((lost := own[t] @ effects) @ lost)) for t in terms]
+
+    def overlap(self, subset: Subset, terms: Sequence[int]) -> float:
+        """Leaving out several of these terms loses at least the sum of their single losses, divided by this."""
+        if self._solved(subset).triangle is None or not terms:
+            return math.inf
+        own = self._own_directions(subset)
+        directions = np.concatenate([own[term] for term in terms])
+        return float(np.linalg.eigvalsh(directions @ directions.T).max(initial=1.0))
+
+    def _find_own_directions(self, subset: Subset) -> dict[int, Floats]:
+        """For each term, orthonormal rows that span what it alone adds. The columns must be independent."""
+        inverse = np.linalg.inv(self._solved(subset).triangle)  # type: ignore[arg-type]
+        inverse /= np.sqrt(np.einsum("ij,ij->i", inverse, inverse))[:, None]
+        directions, start = {}, 0
         for term in sorted(subset):
-            starts[term], at = at, at + len(self._of_term[term])
-        scores = []
-        for term in terms:
-            start, width = starts[term], len(self._of_term[term])
-            if width == 1:
-                loss = singles[start]
-            else:
-                loss = float(((effects @ np.linalg.qr(inverse[start : start + width].T)[0]) ** 2).sum())
-            scores.append(Score(rank - width, excess + loss))
-        return scores
+            rows = inverse[start : (start := start + len(self._of_term[term]))]
+            directions[term] = rows if len(rows) == 1 else np.linalg.qr(rows.T)[0].T
+        return directions
 
     def with_each(self, subset: Subset, terms: Sequence[int]) -> list[Score]:
         """The scores with one term added at a time."""
@@ -124,7 +131,9 @@ class Submodels:
 def _recodable(model: Model) -> Design:
     """The design, with every cell for each term whose coding would change if some unrelated term went."""
     plan = model.plan
-    margins = {frozenset(term.variables) for term in plan.terms} | ({frozenset()} if has_intercept(model) else set())
+    margins = {frozenset(term.variables) for term in plan.terms}
+    if has_intercept(model):
+        margins.add(frozenset())
 
     def steady(term: Term) -> Term:
         if all(frozenset(term.variables) - {f} in margins for f in term.factors if f not in term.in_full):
