@@ -238,11 +238,10 @@ class Likelihood(Members):
 
     def plot_profile(self, name: str, *, level: float = 0.95, ax: Axes | None = None) -> Axes:
         """Plot the profile likelihood of a coefficient or of ``"sigma"``, with its interval."""
-        from leastwise.inference.profile import require_classical
+        from leastwise.inference.profile import require_likelihood_intervals
         from leastwise.report.plots.likelihood import plot_profile
 
-        if self._options.get("errors") is None:
-            require_classical(self._model, "A profile interval")
+        require_likelihood_intervals(self._model)
         return plot_profile(self._profile(name, level), ax)
 
     def plot_likelihood(

@@ -54,7 +54,7 @@ class Echelon:
     def determines(self, matrix: Floats) -> tuple[Mask, Floats]:
         """Which combinations of coefficients these equations fix, and at what values."""
         left = self.remainder(np.column_stack([matrix, np.zeros(len(matrix))]))
-        return ~left[:, :-1].any(axis=1), 0.0 - left[:, -1]
+        return np.count_nonzero(left[:, :-1], axis=1) == 0, 0.0 - left[:, -1]
 
     def including(self, remainder: Floats) -> Echelon:
         pivot = int(np.abs(remainder[:-1]).argmax())
@@ -76,7 +76,7 @@ def orthonormalized(solution: Solution, equations: Equations) -> tuple[Extended,
         excess = (matmul(loadings, loadings.T) - np.eye(len(units))).hi
         if np.abs(excess).max() < 1e-13:
             return loadings - excess @ loadings.hi / 2, departure - excess @ departure.hi / 2
-        triangle = np.linalg.qr(loadings.hi.T, mode="r")
+        triangle = np.asarray(np.linalg.qr(loadings.hi.T, mode="r"))
         np.fill_diagonal(triangle, np.where(triangle.diagonal() == 0, 1e-16, triangle.diagonal()))
         inverse = np.linalg.inv(triangle).T
         loadings, departure = matmul(inverse, loadings), matmul(inverse, departure)

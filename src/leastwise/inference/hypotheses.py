@@ -72,7 +72,7 @@ def texts_in(given: Sequence[Any]) -> list[str] | None:
 def _spelled(row: Floats, value: float, names: Sequence[str]) -> str:
     terms = (
         f"{'-' if row[j] < 0 else '+'} {'' if abs(row[j]) == 1 else f'{abs(row[j]):.15g} * '}{names[j]}"
-        for j in np.flatnonzero(row)
+        for j in np.flatnonzero(row).tolist()
     )
     left = " ".join(terms).removeprefix("+ ")
     return f"{'-' + left[2:] if left.startswith('- ') else left or 0} = {value:.15g}"

@@ -58,6 +58,12 @@ def require_classical(model: Model, purpose: str) -> None:
         )
 
 
+def require_likelihood_intervals(model: Model) -> None:
+    """Another error model's covariance comes from its own likelihood, and so is no obstacle."""
+    if not isinstance(model, LikelihoodModel):
+        require_classical(model, "A profile interval")
+
+
 def _name(model: Model, parameter: int | None) -> str:
     return "σ" if parameter is None else model.names[parameter]
 
@@ -187,8 +193,8 @@ def profile_curve(
         interval = _searched_reach(model, parameter, height, deviance)
         if values is None:
             unit = model.sigma * model.solution.spreads[parameter]
-            margins = np.nan_to_num(np.subtract(interval, estimate) / unit, posinf=10, neginf=-10)
-            values = estimate + 1.4 * unit * np.linspace(*margins, min(points, _SEARCHED_POINTS))
+            below, above = np.nan_to_num(np.subtract(interval, estimate) / unit, posinf=10, neginf=-10)
+            values = estimate + 1.4 * unit * np.linspace(below, above, min(points, _SEARCHED_POINTS))
         heights, cutoff = np.array([height(value) for value in values]), model.loglik - deviance / 2
         return Profile(_name(model, parameter), values, heights, estimate, model.loglik, cutoff, interval, level)
     if values is None:
@@ -211,7 +217,7 @@ def _contour(model: Model, first: int | None, second: int | None, deviance: floa
         excess = np.maximum(deviance / model.n + u - np.expm1(u), 0.0) * np.exp(-u)
         margin = solution.spreads[first] * solution.residual_norm * np.sqrt(excess)
         return model.coef[first] + np.where(angle < math.pi, margin, -margin), sigma_ml(model) * np.exp(-u / 2)
-    triangle = np.linalg.qr(solution.root[[first, second]].T, mode="r")
+    triangle = np.linalg.qr(solution.root[[first, second]].T).R
     radius = solution.residual_norm * math.sqrt(math.expm1(deviance / model.n))
     x, y = radius * triangle.T @ [np.cos(angle), np.sin(angle)]
     return model.coef[first] + x, model.coef[second] + y

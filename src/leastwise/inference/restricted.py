@@ -95,6 +95,7 @@ def unrestricted(model: Model) -> Model:
     return model.free if isinstance(model, Restricted) else model
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def restricted(model: Model, equations: Equations, echelon: Echelon) -> Restricted:
     """The fit under independent, estimable `equations`, with the classical covariance.
 

@@ -18,7 +18,7 @@ _DIGITS = 7
 # LaTeX, and what stands for it in plain text, in the order in which they are replaced.
 _SPELLINGS = {
     r"\hat\sigma^2": "σ²(ML)", r"\hat y": "ŷ", r"\bar x": "mean(x)", r"\bar y": "mean(y)", r"\sum ": "Σ", r"\sum": "Σ",
-    r"^\top ": "′", r"^{-1}": "⁻¹", "^2": "²", r"\cdot": "·", r"\pi": "π", r"\ell": "ℓ", r"\log": "log",
+    r"^\prime ": "′", r"^{-1}": "⁻¹", "^2": "²", r"\cdot": "·", r"\pi": "π", r"\ell": "ℓ", r"\log": "log",
     r"\mathrm": "", r"\,": " ", " - ": " − ", "_{xx}": "xx", "_{xy}": "xy", "{": "", "}": "",
     **{f"_{digit}": subscript for digit, subscript in enumerate("₀₁₂₃₄₅₆₇₈")},
 }  # fmt: skip
@@ -160,7 +160,7 @@ class _Steps:
             columns = [("y", rows["y"]), ("ŷ", rows["fitted"]), ("e = y − ŷ", errors)]
             yield _table(self.numbered, [*columns, (f"{w}e²", rows["weight"] * errors**2)], [None, None, None, rss])
         explained = _operand(working.yty - rss)
-        formula = rf"y^\top {W}y - b^\top X^\top {W}y = {_number(working.yty)} - {explained}"
+        formula = rf"y^\prime {W}y - b^\prime X^\prime {W}y = {_number(working.yty)} - {explained}"
         yield self.shown(("From the sums", rf"\mathrm{{RSS}} = \sum {w}e^2 = {formula} = {_number(rss)}"))
 
     def variances(self) -> Iterator[Block]:
