@@ -49,6 +49,8 @@ class Restricted(Model):
     echelon: Echelon
     """The equations, over the columns that are not aliased."""
     labels: tuple[str, ...]
+    history: tuple[tuple[Equations, Echelon], ...]
+    """The arguments of each call of `restricted` that led here, from which a saved model is rebuilt."""
 
     method = "Restricted least squares = maximum likelihood"
 
@@ -121,7 +123,8 @@ def restricted(model: Model, equations: Equations, echelon: Echelon) -> Restrict
     message += f", and {listing(held)} {'is' if len(held) == 1 else 'are'} fixed, not estimated." if held else "."
     note = Note("restricted", message, "test() on the unrestricted fit says whether the restrictions hold.")
     labels = (*(model.labels if isinstance(model, Restricted) else ()), *equations.labels)
+    history = (*(model.history if isinstance(model, Restricted) else ()), (equations, echelon))
     return Restricted(
         model.statistic, _Projected(**parts, fixed=fixed), model.source, None, (*free.extra_notes, note),
-        free=free, echelon=echelon, labels=labels,
+        free=free, echelon=echelon, labels=labels, history=history,
     )  # fmt: skip
