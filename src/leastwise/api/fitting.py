@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from leastwise.data.options import column_names
 from leastwise.data.source import Source, of_arrays, open_source, with_columns
 from leastwise.engine.least_squares import fit_least_squares
 from leastwise.fitted.fit import Fit
@@ -96,9 +97,7 @@ def fit_arrays(
     terms = [*([] if intercept else ["0"]), *(["."] if len(taken) > 8 else map(quoted, taken))]
     formula = f"{quoted(response)} ~ {' + '.join(terms) or '1'}"
     options = {"vcov": vcov, "lags": lags, "cluster": cluster, "absorb": None, "errors": errors}
-    (only,) = _fits(
-        formula, with_columns(source, {response: y}), weights, counts, options, None, several=False
-    )
+    (only,) = _fits(formula, with_columns(source, {response: y}), weights, counts, options, None, several=False)
     return only
 
 
@@ -125,9 +124,7 @@ def _fits(
         labels, numbers = (*labels, *errors.labels), errors.numbers
     plan, source = prepare(formula, data, weights, counts, labels, numbers, arrays, client)
     if len(plan.responses) > 1 and not several:
-        raise LeastwiseError(
-            "This formula has several responses. Use lw.fit_responses, which gives a fit for each."
-        )
+        raise LeastwiseError("This formula has several responses. Use lw.fit_responses, which gives a fit for each.")
     if errors is not None:
         models = [errors.fit(plan, source)]
     elif absorbed:
@@ -141,26 +138,6 @@ def _fits(
     for model in models:
         warn(model.notes)
     return [Fit(model, source.index is not None, options) for model in models]
-
-
-def column_names(given: Any, option: str, arrays: dict[str, Any]) -> tuple[str, ...]:
-    """An option that is a column's name, an array, or a list of those, as names. Arrays are filed in `arrays`."""
-    if given is None:
-        return ()
-    # A list of more than a few strings is not names but a label for each row.
-    is_list = isinstance(given, list | tuple) and len(given) <= 8
-    if is_list and not all(isinstance(item, str) or hasattr(item, "__len__") for item in given):
-        is_list = False
-    items = list(given) if is_list else [given]
-    names = []
-    for position, item in enumerate(items):
-        name = item if isinstance(item, str) else f"({option}{position + 1 if position else ''})"
-        if not isinstance(item, str):
-            arrays[name] = item
-        names.append(name)
-    if len(set(names)) < len(names):
-        raise LeastwiseError(f"{option} names a column twice. Name each once.")
-    return tuple(names)
 
 
 def prepare(

@@ -209,19 +209,19 @@ def open_parted(data: Any, request: Request) -> Source:
     """Hold the rows in memory if they are few, and otherwise stream them."""
     parts = parts_of(data, request)
     files = [part for part in parts if isinstance(part, FilePart)]
-    if files and not any(part.file.large for part in files):
-        if len(files) == 1 or sum(part.size for part in files) <= LARGE_BYTES // 4:
-            tables = [part.whole(part.file.names if request.everything else request.columns) for part in files]
-            if len(files) == 1:
-                return MemorySource(tables[0], notes=files[0].notes)
-            return PartedSource([HeldPart(t, part.notes) for t, part in zip(tables, files, strict=True)], request)
+    are_few = len(files) == 1 or sum(part.size for part in files) <= LARGE_BYTES // 4
+    if files and are_few and not any(part.file.large for part in files):
+        tables = [part.whole(part.file.names if request.everything else request.columns) for part in files]
+        if len(files) == 1:
+            return MemorySource(tables[0], notes=files[0].notes)
+        return PartedSource([HeldPart(t, part.notes) for t, part in zip(tables, files, strict=True)], request)
     source = PartedSource(parts, request)
     if isinstance(lazy := parts[0], LazyPart) and source.head.rows < lazy.step:
         return MemorySource(source.head)
     return source
 
 
-def chained(sources: Sequence[Source], request: Request) -> Source:
+def chained(sources: Sequence[Source], request: Request) -> PartedSource:
     """The rows of several sources, one after another."""
     parts: list[Part] = []
     for source in sources:

@@ -26,7 +26,9 @@ def fit_least_squares(plan: Plan, source: Source, learned: Learned | None = None
     """A model for each response. `learned` reuses another fit's knots and means."""
     if learned is None and (learned := learn(plan, source)) is None:
         raise _no_rows(plan, _tally_only(plan, source))
-    statistic = _in_range(Pass(plan, learned), source)
+    statistic = statistic_of(Pass(plan, learned), source)
+    if not statistic.tally.used:
+        raise _no_rows(plan, statistic.tally)
     solutions = solved(statistic, may_give_up=True)
     tolerance = tolerance_for(statistic.tally.used)
     for last in (False, True):
@@ -50,10 +52,11 @@ def solved(statistic: Statistic, may_give_up: bool = False) -> list[Solution]:
     )  # fmt: skip
 
 
-def _in_range(how: Pass, source: Source) -> Statistic:
+def statistic_of(how: Pass, source: Source) -> Statistic:
+    """The pass, done again in other units if the first ones overflowed or underflowed."""
     statistic = how.over(source)
     if not statistic.tally.used:
-        raise _no_rows(how.plan, statistic.tally)
+        return statistic
     if not is_in_range(statistic.products):
         largest = how.survey(source)
         if largest.max() > 1e60 or largest[largest > 0].min() < 1e-60 or statistic.products.origin.is_scaled:
@@ -64,9 +67,7 @@ def _in_range(how: Pass, source: Source) -> Statistic:
 
 
 def _cancels(solution: Solution) -> bool:
-    return bool(
-        solution.factorization.statistic.sums.hi[solution.column, solution.column] > 4 * solution.working_rss
-    )
+    return bool(solution.factorization.statistic.sums.hi[solution.column, solution.column] > 4 * solution.working_rss)
 
 
 def _better_origin(statistic: Statistic, solutions: list[Solution]) -> Origin:

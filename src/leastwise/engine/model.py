@@ -201,8 +201,8 @@ class Model:
     @cached_property
     def notes(self) -> tuple[Note, ...]:
         return (
-            *(self.source.notes if self.source else ()),
             *remarks_on(self.statistic, self.solution, self.response.name),
+            *(self.source.notes if self.source else ()),
             *self.extra_notes,
             *(self.covariance.notes if self.covariance else ()),
         )
@@ -216,8 +216,8 @@ class Model:
         """The fitted rows, or a refusal that says what needed them."""
         if self.source is None:
             raise LeastwiseError(
-                f"{purpose} needs the data, and this model holds only its sums, as a saved or merged model does. "
-                "Fit it to the data again."
+                f"{purpose} needs the data, and this model holds only its sums, as one that was saved, pickled "
+                "or merged from many rows does. Fit it to the data again, or merge with keep_rows=True."
             )
         return self.source
 

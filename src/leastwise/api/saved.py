@@ -1,0 +1,46 @@
+"""Load a saved model, and merge fits of different rows."""
+
+import os
+from collections.abc import Iterable
+
+import numpy as np
+
+from leastwise.fitted.fit import Fit
+from leastwise.notes import LeastwiseError
+from leastwise.storage.model_file import damaged, read_model_file
+
+
+def load(path: str | os.PathLike[str]) -> Fit:
+    """Read a model that `Fit.save` wrote. Nothing in the file is run as code.
+
+    It gives the summary, tests and predictions of the original. What needs the rows says so.
+    """
+    if not isinstance(path, str | os.PathLike):
+        raise LeastwiseError(f"load() takes a path, not a {type(path).__name__}.")
+    state = read_model_file(path)
+    try:
+        with np.errstate(all="ignore"):
+            fit = Fit._of_state(state)
+            fit.notes  # noqa: B018  (Whatever is wrong must show now, under the file's name.)
+    except (ValueError, TypeError, LookupError, ArithmeticError, AttributeError, RecursionError) as error:
+        raise damaged(os.fspath(path), f"{type(error).__name__}: {error!s:.200}") from None
+    return fit
+
+
+def merge(fits: Iterable[Fit], *, keep_rows: bool | None = None) -> Fit:
+    """The fit to all the rows of several fits of one formula, from their sums alone.
+
+    The fits may be loaded ones, and their factors may have different levels. `keep_rows` is as in `Fit.update`.
+
+    Examples
+    --------
+    >>> import leastwise as lw
+    >>> first = lw.fit("sales ~ ads", {"ads": [1, 2, 3], "sales": [1, 1, 2]})
+    >>> second = lw.fit("sales ~ ads", {"ads": [4, 5, 5], "sales": [2, 4, 3]})
+    >>> merge([first, second]).n
+    6
+    """
+    given = list(fits) if isinstance(fits, Iterable) else []
+    if not given or not all(isinstance(fit, Fit) for fit in given):
+        raise LeastwiseError("merge() takes a list of fits, as in lw.merge([a, b]). Open saved ones with lw.load.")
+    return given[0]._merged(given[1:], keep_rows)

@@ -1,0 +1,77 @@
+"""The model file: JSON with a format name, a version and a checksum. docs/saved-models.md describes it."""
+
+import hashlib
+import json
+import math
+import os
+from typing import Any
+
+from leastwise.data.files.writing import atomic_write
+from leastwise.notes import LeastwiseError
+
+FORMAT = "leastwise-model"
+VERSION = 1
+_NOT_FINITE = "not finite"
+
+
+def write_model_file(state: dict[str, Any], path: str | os.PathLike[str]) -> None:
+    model = _for_json(state)
+    head = {"format": FORMAT, "version": VERSION, "sha256": checksum(model)}
+    lines = [f"  {json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in model.items()]
+    with atomic_write(path) as stream:
+        stream.write((json.dumps(head)[:-1] + ', "model": {\n' + ",\n".join(lines) + "\n}}\n").encode())
+
+
+def read_model_file(path: str | os.PathLike[str]) -> Any:
+    """The state that `write_model_file` was given."""
+    name = os.fspath(path)
+    try:
+        with open(os.path.expanduser(name), "rb") as stream:
+            start = stream.read(256)
+            # A data file given by mistake may be huge, so it is turned away unread.
+            content = json.loads(start + stream.read()) if b"{" in start[:64] else None
+    except OSError as error:
+        raise LeastwiseError(f"{name} cannot be read: {error.strerror}. Check the path.") from None
+    except (ValueError, RecursionError) as error:
+        raise damaged(name, f"it is not valid JSON ({error})") from None
+    if not isinstance(content, dict) or content.get("format") != FORMAT:
+        raise LeastwiseError(f"{name} is not a Leastwise model. Make one with save(), or with `leastwise fit --save`.")
+    version = content.get("version")
+    if type(version) is not int or version < 1:
+        raise damaged(name, "it has no format version")
+    if version > VERSION:
+        raise LeastwiseError(
+            f"{name} has format version {version}, which is newer than this Leastwise reads ({VERSION}). "
+            "Upgrade Leastwise to open it."
+        )
+    try:
+        if content.get("sha256") == checksum(content.get("model")):
+            return _from_json(content.get("model"))
+    except (ValueError, TypeError, RecursionError):
+        pass
+    raise damaged(name, "its content does not match its checksum")
+
+
+def checksum(model: Any) -> str:
+    """Of the values and not the bytes, so that other indentation or line ends do no harm."""
+    return hashlib.sha256(json.dumps(model, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+
+
+def damaged(name: str, reason: str) -> LeastwiseError:
+    return LeastwiseError(f"The model file {name} is damaged: {reason}. Restore it, or fit and save the model again.")
+
+
+def _for_json(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _for_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_for_json(item) for item in value]
+    return {_NOT_FINITE: repr(float(value))} if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _from_json(value: Any) -> Any:
+    if isinstance(value, dict):
+        if isinstance(value.get(_NOT_FINITE), str) and value[_NOT_FINITE] in ("nan", "inf", "-inf"):
+            return float(value[_NOT_FINITE])
+        return {key: _from_json(item) for key, item in value.items()}
+    return [_from_json(item) for item in value] if isinstance(value, list) else value
