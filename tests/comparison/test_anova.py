@@ -137,3 +137,16 @@ def test_units_do_not_matter(unit):
     for type in (1, 2, 3):
         assert_close(*(fit.anova(type=type)["f"] for fit in fits))
     assert_close(*(fit.stepwise().f_stat for fit in fits))
+
+
+@pytest.mark.parametrize(("size", "repeats"), [(1e3, 1), (1e8, 1), (1e7, 1000)])
+@pytest.mark.parametrize("order", ["a + x + b", "x + b + a"])
+def test_sequential_sums_keep_their_digits_beside_a_huge_effect(size, repeats, order):
+    rng = np.random.default_rng(2)
+    columns = {"a": np.repeat([0.0, 1], 21), "b": np.tile([0.0, 1, 5], 14), "x": np.tile(np.arange(21.0) ** 2, 2)}
+    columns = {name: np.tile(values, repeats) for name, values in columns.items()}
+    y = size * columns["a"] + rng.normal(size=42 * repeats)
+    ordered = [columns[name] for name in order.split(" + ")]
+    left = [Fraction(least_squares(ordered[:count], y).rss) for count in range(4)]
+    table = lw.fit(f"y ~ {order}", columns | {"y": y}).anova()
+    assert correct_digits(table["sum_sq"].to_numpy()[:3], [float(left[i] - left[i + 1]) for i in range(3)]) >= 13

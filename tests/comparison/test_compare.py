@@ -188,3 +188,47 @@ def test_a_restricted_fit_is_nested_in_the_free_one():
 
 def test_an_offset_with_a_large_mean_is_not_taken_for_a_constant():
     assert np.isnan(compared("mpg ~ wt + offset(qsec + 1e9)", "mpg ~ wt + hp")["f"][1])
+
+
+def test_nested_means_under_a_known_covariance():
+    matrix = 0.5 ** np.abs(np.subtract.outer(np.arange(32), np.arange(32)))
+    small, large = (lw.fit(f, CARS, errors=lw.KnownCovariance(matrix)) for f in ("mpg ~ wt", "mpg ~ wt + hp"))
+    assert_close(lw.compare(small, large)["lr"][1], 2 * (large.loglik - small.loglik))
+    other = lw.fit("mpg ~ wt + hp", CARS, errors=lw.KnownCovariance(matrix**2))
+    assert np.isnan(lw.compare(small, other)["lr"][1])
+
+
+def test_rows_in_several_tables():
+    air, formulas = dataset("airquality"), ("Temp ~ Ozone", "Temp ~ Ozone + Solar.R")
+    pieces = [lw.fit(formula, air[:70]).update(air[70:]) for formula in formulas]
+    wholes = [lw.fit(formula, air) for formula in formulas]
+    assert_close(*(numbers(lw.compare(*fits, common_rows=True)) for fits in (pieces, wholes)))
+    assert_close(*(fits[0].cross_validate(4).mse for fits in (pieces, wholes)))
+    assert_close(*(numbers(fits[0].lack_of_fit()) for fits in (pieces, wholes)))
+
+
+@pytest.mark.parametrize(
+    ("inner", "outer", "is_tested"),
+    [
+        (lw.Normal(), lw.Normal(scale="~ speed"), True),
+        (lw.StudentT(df=4), lw.StudentT(), True),
+        (lw.StudentT(df=4), lw.StudentT(df=4, scale="~ speed"), True),
+        (lw.StudentT(df=4), lw.StudentT(df=6, scale="~ speed"), False),
+        (lw.Normal(), lw.StudentT(), False),
+        (lw.Normal(), lw.Exchangeable("speed"), False),
+        (lw.Normal(), lw.Laplace(), False),
+    ],
+    ids=repr,
+)
+def test_error_models_are_tested_only_away_from_a_boundary(inner, outer, is_tested):
+    small, large = (lw.fit("dist ~ speed", dataset("cars"), errors=errors) for errors in (inner, outer))
+    want = [1, 2 * (large.loglik - small.loglik)] if is_tested else [np.nan, np.nan]
+    assert_close(lw.compare(small, large).select("df", "lr").row(1), want)
+
+
+def test_saved_models_can_be_compared(tmp_path):
+    fits = [lw.fit(formula, CARS) for formula in ("mpg ~ wt", "mpg ~ wt + hp")]
+    for number, fit in enumerate(fits):
+        fit.save(tmp_path / f"{number}.json")
+    loaded = [lw.load(tmp_path / f"{number}.json") for number in range(2)]
+    assert_close(numbers(lw.compare(*loaded)), numbers(lw.compare(*fits)))

@@ -157,7 +157,7 @@ def _errors_nest(small: Model, large: Model) -> bool:
     inner, outer = _errors(small), _errors(large)
     if outer is None or (inner is None and small.covariance is not None):
         return False
-    if inner is not None and inner.to_state() == outer.to_state():
+    if inner == outer:
         return True
     family = type(outer).__name__
     if inner is None:

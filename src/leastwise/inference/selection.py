@@ -12,6 +12,7 @@ import numpy as np
 
 from leastwise.core.solve import tolerance_for
 from leastwise.engine.model import Model
+from leastwise.engine.threads import single_threaded_blas
 from leastwise.inference.anova import Result
 from leastwise.inference.model_kinds import (
     has_intercept,
@@ -30,6 +31,8 @@ _WORK_OF_A_VISIT = 2e4
 _TIE = 1e-9
 
 
+# A search is many small factorizations, which BLAS's threads only slow down.
+@single_threaded_blas()
 def stepwise(model: Model, criterion: str, direction: str, keep: Sequence[str], options: Mapping[str, Any]) -> Model:
     if direction not in ("both", "backward", "forward"):
         raise LeastwiseError(f"direction must be 'both', 'backward' or 'forward', not {direction!r}.")
@@ -107,6 +110,7 @@ def _space(model: Model, keep: Sequence[str], purpose: str) -> tuple[Submodels, 
     return space, frozenset(kept).union(*(space.below[term] for term in kept))
 
 
+@single_threaded_blas()
 def _best_of_each_size(model: Model, keep: Sequence[str], purpose: str, penalty: float | None) -> dict[Subset, Score]:
     """By branch and bound, the subsets that fit better than all others with as many columns or fewer.
 

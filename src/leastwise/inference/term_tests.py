@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from leastwise.core.arrays import Floats, Ints, row_norms
+from leastwise.core.extended import Reals, matmul, scaled
 from leastwise.core.solution import Solution
 from leastwise.engine.model import Model
 from leastwise.formula.plan import Term
@@ -20,6 +21,7 @@ from leastwise.notes import LeastwiseError, suggestion
 
 _DEPENDENT = 1e-9
 _WELL_CONDITIONED = 30
+_DWARFS = 1e3
 
 
 class Part(NamedTuple):
@@ -54,15 +56,38 @@ def term_position(terms: Sequence[Term], name: str) -> int:
 
 def rounding_floor(solution: Solution) -> float:
     """The length, in the response's units, that rounding of the inputs would explain."""
+    return float(_in_response_units(solution, solution.working_floor))
+
+
+def _in_response_units(solution: Solution, lengths: Reals) -> Reals:
     origin = solution.factorization.statistic.origin
-    return solution.working_floor / float(origin.scale[solution.column]) / origin.root_weight_scale
+    return lengths / float(origin.scale[solution.column]) / origin.root_weight_scale
 
 
 def sequential_parts(solution: Solution, columns: Sequence[Ints]) -> list[Part]:
     """What each set of design columns adds to the columns before it."""
     axes = np.eye(solution.rank)
     places = [np.flatnonzero(np.isin(solution.kept, own)) for own in columns]
-    return [Part(axes[:, own], solution.effects[own]) for own in places]
+    effects = solution.effects
+    sizes = [math.hypot(*effects[own].tolist()) for own in places if len(own)]
+    if sizes and max(sizes) > _DWARFS * min(sizes) and not solution.factorization.is_extended:
+        effects = _refined_effects(solution)
+    return [Part(axes[:, own], effects[own]) for own in places]
+
+
+def _refined_effects(solution: Solution) -> Floats:
+    """The effects about the origin, less what leaks from large ones into small ones through rounding of the axes."""
+    products = solution.factorization.statistic
+    axes = scaled(solution.basis_to_orthonormal, 1 / products.origin.root_weight_scale)
+    response = np.zeros(products.layout.size)
+    if (tilt := products.origin.tilt) is not None:
+        response += tilt[:, solution.column - products.layout.response_columns.start]
+    response[solution.column] = 1.0
+    coordinates = matmul(axes, products.sums)
+    effects = matmul(coordinates, response)
+    skew = (matmul(coordinates, axes.T) - np.eye(solution.rank)).hi
+    leak = (np.tril(skew) - np.diag(skew.diagonal() / 2)) @ effects.hi
+    return _in_response_units(solution, (effects - leak).hi)  # type: ignore[no-any-return]
 
 
 def parts_lost(solution: Solution, dropped: Sequence[Ints]) -> list[Part]:
