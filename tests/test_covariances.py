@@ -188,6 +188,12 @@ def test_the_summary_names_the_covariance():
     assert "3 lags" in str(fit.with_vcov("HAC", lags=3))
 
 
+def test_under_cr2_the_f_test_of_one_slope_is_its_t_test():
+    fit = lw.fit("y ~ I(firm < 3)", panel(), cluster="firm", vcov="CR2")
+    assert fit.coef_df[1] < 4
+    assert_close(fit.f_p_value, fit.table()["p_value"][1], 1e-12)
+
+
 def test_clusters_given_later_as_arrays_leave_the_fitted_rows_alone():
     data = panel()
     first = np.where(data["z"] > 1.5, np.nan, data["year"])

@@ -201,6 +201,8 @@ def test_predictions_stream_from_files_to_a_file(tmp_path):
     fit, new = lw.fit("y ~ x + C(g)", sample()), sample(50, 1).drop("y")
     for number, part in enumerate(new.iter_slices(7)):
         part.write_csv(tmp_path / f"{number}.csv")
+    with pytest.raises(lw.LeastwiseError, match="overwritten"):
+        fit.predict(tmp_path / "*.csv", out=tmp_path / "3.csv")
     assert fit.predict(tmp_path / "*.csv", "prediction", out=tmp_path / "out.parquet") is None
     assert_close(
         pl.read_parquet(tmp_path / "out.parquet").cast(float), fit.predict(new, "prediction").cast(float), 1e-13

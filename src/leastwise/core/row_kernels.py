@@ -12,7 +12,7 @@ from leastwise.core.extended import rounded
 from leastwise.core.kernels import _add_dense, _load
 from leastwise.core.summing import _aligned_zeros, _places
 
-TILE = 256
+TILE = 128
 # Rows a whole number of pages apart would compete for the same cache sets.
 TILE_STRIDE = TILE + 8
 _AHEAD = 12
@@ -35,19 +35,23 @@ def score_products(
 
 def group_scores(block: Block, origin: Origin, to_residual: Floats, codes: Ints, groups: int) -> Floats:
     """Σ weight · residual · row for each group, as groups × the basis before the responses."""
-    # The responses have no part in a score.
-    sums = np.zeros((groups, block.layout.response_columns.start))
+    width = block.layout.response_columns.start
+    sums = np.zeros((groups, (width + 3) // 4 * 4))
     codes = np.require(codes, np.int32, ["C", "W"])
     _add_group_scores(
         sums, *_reading(block, origin), _padded(to_residual), _dense(block.weights), codes, sums.ctypes.data
     )
-    return sums
+    return sums[:, :width]
 
 
 def values_and_squares(block: Block, origin: Origin, to_value: Floats, to_q: Floats) -> tuple[Floats, Floats]:
     """For each row, one combination of the basis, and the sum of the squares of several others."""
     values, squares = np.empty(block.rows), np.empty(block.rows)
-    _find_values_and_squares(values, squares, *_reading(block, origin), _padded(to_value), _padded(to_q))
+    rows, places, shift, scale, tile, spare = _reading(block, origin)
+    predictors = places[: block.layout.response_columns.start]
+    _find_values_and_squares(
+        values, squares, rows, predictors, shift, scale, tile, spare, _padded(to_value), _padded(to_q)
+    )
     return values, squares
 
 
@@ -73,17 +77,21 @@ def _load_tile(tile: Floats, places: Ints, shift: Floats, scale: Floats, start: 
         tile[0, i] = 1.0
     for j in range(1, len(places)):
         _load(tile, j, places[j], start, count, shift[j], scale[j])
+        if places[j, 1] == 1:
+            for line in range(TILE // 8):
+                prefetch(places[j, 0] + 8 * (start + TILE) + 64 * line)
 
 
 @inner
 def _combine(out: Floats, multiples: Floats, tile: Floats, count: int) -> None:
     """Four of the tile's rows at a time. Those with no part, as in half of a triangle, are skipped."""
-    for i in range(count):
-        out[i] = 0.0
     for j in range(0, len(multiples), 4):
         a, b, c, d = multiples[j], multiples[j + 1], multiples[j + 2], multiples[j + 3]
-        if a != 0.0 or b != 0.0 or c != 0.0 or d != 0.0:
-            w, x, y, z = tile[j], tile[j + 1], tile[j + 2], tile[j + 3]
+        w, x, y, z = tile[j], tile[j + 1], tile[j + 2], tile[j + 3]
+        if j == 0:
+            for i in range(count):
+                out[i] = fma(d, z[i], fma(c, y[i], fma(b, x[i], a * w[i])))
+        elif a != 0.0 or b != 0.0 or c != 0.0 or d != 0.0:
             for i in range(count):
                 out[i] = fma(d, z[i], fma(c, y[i], fma(b, x[i], fma(a, w[i], out[i]))))
 
@@ -142,8 +150,12 @@ def _add_group_scores(
                 prefetch(later)
                 prefetch(later + 8 * width - 8)
             group, multiple = np.uint64(codes[start + i]), factor[i]
-            for j in range(width):
-                sums[group, j] = fma(multiple, tile[j, i], sums[group, j])
+            # Written out in fours, or the compiler would vectorize this short loop with slow gathers.
+            for j in range(0, width, 4):
+                a, b, c, d = np.uint64(j), np.uint64(j + 1), np.uint64(j + 2), np.uint64(j + 3)
+                w, x = fma(multiple, tile[a, i], sums[group, a]), fma(multiple, tile[b, i], sums[group, b])
+                y, z = fma(multiple, tile[c, i], sums[group, c]), fma(multiple, tile[d, i], sums[group, d])
+                sums[group, a], sums[group, b], sums[group, c], sums[group, d] = w, x, y, z
 
 
 @bare_kernel

@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 from typing import Any, Literal
 
+from leastwise.data.files import File
 from leastwise.data.output import Frame, frame
+from leastwise.data.source import as_parted
 from leastwise.engine.rows import joined
 from leastwise.fitted.members import Members
 from leastwise.notes import warn
@@ -59,6 +61,8 @@ class Prediction(Members):
         from leastwise.inference.prediction import FLAG, Predictions, Wanted, open_new
 
         model = self._model
+        if out is not None and isinstance(files := as_parted(new), File):
+            files.require_not_overwritten(out)
         source = None if new is None else open_new(model, new, weights)
         job = Predictions(model, source, Wanted(interval, level, weights, scale, correction, flag_extrapolation))
 

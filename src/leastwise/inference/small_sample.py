@@ -31,7 +31,8 @@ def cluster_moments(model: Model, column: str, job: str) -> tuple[GroupSums, Flo
     if model.statistic.tally.used * rank * (rank + 1) * _COPIES > MOST_NUMBERS:
         count = len(sum_by_group(model, [column], _nothing, PURPOSE))
         require_room(
-            _COPIES * count * rank * (rank + 1), f"With {counted(count, 'cluster')} and {counted(rank, 'column')}, {job}",
+            _COPIES * count * rank * (rank + 1),
+            f"With {counted(count, 'cluster')} and {counted(rank, 'column')}, {job}",
             "Absorb any factor with many levels, or use the default CR1, which is sound with so many clusters.",
         )  # fmt: skip
     # Each block writes a matrix for every cluster that it meets, so blocks are long.
@@ -130,13 +131,16 @@ def bias_reduced(model: Model, column: str) -> Covariance:
         products[chunk] = (axes * (leverages * multiples)[:, None, :]) @ axes.transpose(0, 2, 1)
     df = np.array([_satterthwaite(own[:, j], products @ direction) for j, direction in enumerate(directions)])
     each = listing([f"{name} {value:.3g}" for name, value in zip(model.names, df, strict=True) if value > 0])
+    # G − 1 could make a joint test far more liberal than those of its own coefficients.
+    slopes = df[1:] if model.plan.intercept and len(df) > 1 else df
+    joint = float(slopes[slopes > 0].min(initial=count - 1))
     note = Note(
         "satterthwaite",
         f"Each coefficient's test and interval use its own Satterthwaite degrees of freedom: {each or 'none'}. "
-        f"Other tests and predictions use {count - 1}.",
+        f"Other tests and predictions use {joint:.3g}, the fewest of any slope.",
         "They are in coef_df. Below about 4, a p-value is only a rough guide.",
     )
-    return Covariance(described("CR2", [column], [count]), inner, count - 1, df, (note,))
+    return Covariance(described("CR2", [column], [count]), inner, joint, df, (note,))
 
 
 def _satterthwaite(diagonal: Floats, spills: Floats) -> float:
