@@ -53,9 +53,10 @@ def least_absolute(design: Floats, response: Floats) -> Vertex:
                 raise _no_solution()
             size *= 3
         basis = near[basis]
-        coef = np.linalg.solve(design[:, basis].T, response[basis])
+        coef = np.asarray(np.linalg.solve(design[:, basis].T, response[basis]), dtype=float)
         # The signs prove the vertex optimal if every residual that is more than rounding agrees with them.
-        rounding = _ROUNDING * np.linalg.cond(design[:, basis]) * (np.abs(response) + np.linalg.norm(coef) * lengths)
+        sizes = np.abs(response) + np.abs(response).mean() + np.linalg.norm(coef) * lengths
+        rounding = _ROUNDING * np.linalg.cond(design[:, basis]) * sizes
         if ((response - coef @ design) * signs >= -rounding).all():
             return Vertex(coef, basis, has_ties)
     raise _no_solution()
@@ -128,5 +129,5 @@ def _simplex(design: Floats, residuals: Floats, pull: Floats) -> tuple[Floats, I
         edges -= np.outer(edge, loadings)
         edges[:, leaving] = edge
         if pivots % 50 == 0 and basis.min() >= 0:
-            edges = np.linalg.inv(design[:, basis].T)
+            edges[:] = np.linalg.inv(design[:, basis].T)
     return None

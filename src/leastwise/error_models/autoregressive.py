@@ -60,17 +60,16 @@ def _in_time_order(chunk: Chunk, time: str, by: str | None) -> tuple[Ints | slic
 def _merged(pairs: Pairs) -> Pairs:
     """Replace the many rows that share a gap by a few with the same cross-products."""
     rows, gaps, counts = pairs
-    width, (distinct, sizes) = len(rows), np.unique(gaps, return_counts=True)
-    common = distinct[sizes > max(2 * width, len(gaps) // 1000)]
-    parts, rest = [], np.ones(len(gaps), dtype=bool)
-    for gap in common.tolist():
-        chosen = gaps == gap
-        alike = rows if chosen.all() else rows.take(np.flatnonzero(chosen), axis=1)
-        share = counts[chosen].sum() / width
-        parts.append(Pairs(compressed(alike @ alike.T), np.full(width, gap), np.full(width, share)))
-        rest &= ~chosen
-    left = np.flatnonzero(rest)
-    return _joined([*parts, Pairs(rows[:, left], gaps[left], counts[left])])
+    width, order = len(rows), np.argsort(gaps, kind="stable")
+    ordered = gaps[order]
+    bounds = np.concatenate([[0], np.flatnonzero(ordered[1:] != ordered[:-1]) + 1, [len(gaps)]])
+    is_common, parts = np.diff(bounds) > 2 * width, []
+    for i in np.flatnonzero(is_common).tolist():
+        chosen = order[bounds[i] : bounds[i + 1]]
+        alike, share = rows.take(chosen, axis=1), counts[chosen].sum() / width
+        parts.append(Pairs(compressed(alike @ alike.T), np.full(width, gaps[chosen[0]]), np.full(width, share)))
+    left = order[np.repeat(~is_common, np.diff(bounds))]
+    return _joined([*parts, Pairs(rows.take(left, axis=1), gaps[left], counts[left])])
 
 
 def _joined(parts: list[Pairs]) -> Pairs:
@@ -117,7 +116,8 @@ class Lags(NamedTuple):
         return less, -np.expm1(-2 * decay)
 
 
-def _lags(gaps: Floats) -> Lags:
+def _lags(gaps: Floats, counts: Floats) -> Lags:
+    """In units of the smallest gap if the others are its multiples, and otherwise of the median gap."""
     follows = gaps < math.inf
     if not follows.any():
         raise LeastwiseError("No series has two rows, so there is no correlation to estimate. Check by=.")
@@ -126,9 +126,9 @@ def _lags(gaps: Floats) -> Lags:
     # Times such as 2001 + 1/12 are rounded, so their gaps are multiples only nearly.
     if lags.max() < 1e5 and (np.abs(lags - lags.round()) <= 1e-7 * lags).all():
         return Lags(unit, lags.round(), True)
-    # This power of ten is 1 for whole-numbered times with small gaps, and does not depend on how rows were merged.
-    unit = 10.0 ** math.floor(math.log10(gaps[follows].max()) - 0.5)
-    unit = max(unit, 10.0 ** math.floor(math.log10(gaps.min())))
+    order = np.argsort(gaps)[: np.count_nonzero(follows)]
+    ranks = np.cumsum(counts[order])
+    unit = float(gaps[order[np.searchsorted(ranks, round(ranks[-1]) // 2 + 0.01)]])
     return Lags(unit, np.where(follows, gaps, 0.0) / unit, False)
 
 
@@ -139,7 +139,7 @@ class Autoregression(Structure):
             self.pairs = _pairs(chunks(model, unit, by, time), self.width, time, by)
         except _OutOfOrder:
             self.pairs = _pairs(chunks(model, unit, by, time, whole=True), self.width, time, by)
-        self.lags = _lags(self.pairs.gaps)
+        self.lags = _lags(self.pairs.gaps, self.pairs.counts)
         self.starts_at_zero = not self.lags.is_even
         lags = self.lags.lags[self.lags.lags > 0]
         half = np.array([0.3, 0.9, 1.5, 2.2, 3, 4, 5, 6.5, 8, 10, 13, 16, 20, 25, 30])
@@ -172,7 +172,7 @@ class Autoregression(Structure):
 def _ordered(model: Model, time: str, by: str | None, x: float) -> tuple[Floats, Ints | slice, Floats, Floats]:
     (chunk,) = chunks(model, model.sigma, by, time, whole=True)
     order, gaps = _in_time_order(chunk, time, by)
-    less, variance = _lags(gaps).shrinkage(x)
+    less, variance = _lags(gaps, np.ones(len(gaps))).shrinkage(x)
     return chunk.rows[-1][order], order, 1 - less, np.sqrt(variance)
 
 

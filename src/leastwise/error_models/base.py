@@ -44,7 +44,7 @@ class ErrorModel(ABC):
         return {"name": type(self).__name__, "arguments": {f.name: getattr(self, f.name) for f in fields(self)}}
 
     def __repr__(self) -> str:
-        given = [(field, getattr(self, field.name)) for field in sorted(fields(self), key=lambda f: f.kw_only)]
+        given = [(field, getattr(self, field.name)) for field in sorted(fields(self), key=lambda f: f.kw_only is True)]
         parts = [
             repr(value) if field.default is MISSING else f"{field.name}={value!r}"
             for field, value in given

@@ -232,7 +232,7 @@ class KnownCovariance(Correlated):
                 f"The covariance must be finite and symmetric, and is not in row {row}, column {column}. Correct it."
             )
         try:
-            return np.linalg.cholesky(matrix)  # type: ignore[no-any-return]
+            return np.linalg.cholesky(matrix)
         except np.linalg.LinAlgError:
             raise _not_positive_definite() from None
 

@@ -58,7 +58,8 @@ def log_lower_tail(t: Floats, xi: float, by_xi: bool = False) -> list[Floats]:
 
 def _log_t_area(t: Floats, xi: float) -> Floats:
     smaller: Any = t_log10_p(t, 1 / xi) * math.log(10) - math.log(2)
-    return np.where(t < 0, smaller, np.log1p(-np.exp(smaller)))
+    area: Floats = np.where(t < 0, smaller, np.log1p(-np.exp(smaller)))
+    return area
 
 
 def _t_constant(xi: float) -> tuple[float, float, float]:

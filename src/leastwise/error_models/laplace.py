@@ -103,7 +103,7 @@ class LaplaceModel(LikelihoodModel):
         quantile, sigma = k * math.expm1(-math.log1p(-level) / k), self.scale * self.n / k / np.sqrt(weights)
         normal = float(t_quantile((1 + level) / 2, k))
         of_fit = (normal * std_error / np.hypot(normal * std_error, quantile * sigma)) ** 2
-        return np.hypot(quantile * sigma, np.sqrt(quantile + (normal**2 - quantile) * of_fit) * std_error)  # type: ignore[no-any-return]
+        return np.hypot(quantile * sigma, np.sqrt(quantile + (normal**2 - quantile) * of_fit) * std_error)
 
     def standardized_residuals(self) -> Floats:
         return self.by_row(lambda rows: rows.residuals * root_weights(rows), "standardized_residuals()") / self.scale

@@ -235,7 +235,7 @@ def fit_location_scale(errors: LocationScale, plan: Plan, source: Source) -> Loc
     shape = np.append(log_sigma + math.log(problem.unit) * problem.constant, xi)
     rounding = start.solution.error + min(start.solution.row_error, tolerance_for(start.statistic.tally.used))
     error = 4 * peak.distance + rounding * math.exp(-min(peak.at.lowest_log_sigma, 0.0))
-    error += 1e-14 * np.linalg.cond(balanced)
+    error += 2e-15 * np.linalg.cond(balanced)
     if errors.xi is None and xi:  # Derivatives by ξ cancel as it nears 0, and in censored tails are differences.
         error += (ROUNDING / xi**2 + 1e-8 * bool(censored)) * n * covariance[-1, -1]
     return LocationScaleModel(
@@ -249,7 +249,7 @@ def fit_location_scale(errors: LocationScale, plan: Plan, source: Source) -> Loc
         errors=errors,
         maximum=peak.at.value + problem.jacobian,
         scale=relative * problem.unit,
-        own=_parameters(errors, scale, shape, covariance[p:, p:]),
+        own=_parameters(errors, scale, shape, covariance[p:, p:], n - censored),
         error=float(error),
         lines=_lines(errors, problem),
         scale_design=scale,
@@ -259,7 +259,7 @@ def fit_location_scale(errors: LocationScale, plan: Plan, source: Source) -> Loc
 
 
 def _parameters(
-    errors: LocationScale, scale: ScaleDesign | None, shape: Floats, covariance: Floats
+    errors: LocationScale, scale: ScaleDesign | None, shape: Floats, covariance: Floats, observed: float
 ) -> tuple[Parameter, ...]:
     if scale is None:
         own = [Parameter("sigma", "log", float(shape[0]), math.sqrt(covariance[0, 0]))]
@@ -271,7 +271,9 @@ def _parameters(
             for name, value, spread in zip(scale.design.names, values.tolist(), spreads.tolist(), strict=True)
         ]
     if errors.xi is None:
-        own.append(Parameter("df", "reciprocal", float(shape[-1]), math.sqrt(covariance[-1, -1]) or math.nan))
+        # At the normal, a row's expected information on 1 / df is 3/2. That still bounds df from below.
+        variance = covariance[-1, -1] if shape[-1] else 2 / (3 * observed)
+        own.append(Parameter("df", "reciprocal", float(shape[-1]), math.sqrt(variance)))
     return tuple(own)
 
 

@@ -12,11 +12,12 @@ import numpy as np
 
 from leastwise.core.arrays import Floats, row_norms
 from leastwise.core.distributions import t_quantile
+from leastwise.core.lazy import cached_property
 from leastwise.engine.model import Covariance, Model
 from leastwise.engine.rows import Rows, map_rows
 from leastwise.error_models.base import ErrorModel
 from leastwise.error_models.parameters import Parameter
-from leastwise.notes import LeastwiseError, Note
+from leastwise.notes import LeastwiseError, Note, counted
 
 Within: TypeAlias = Callable[[Floats, Floats], float]
 """The highest log-likelihood among the steps ``point + free @ anything``, in orthonormal coordinates."""
@@ -79,9 +80,23 @@ class LikelihoodModel(Model, ABC):
     def digits(self) -> int:
         return max(0, min(self.solution.digits, math.floor(-math.log10(self.error))))
 
+    @cached_property
+    def notes(self) -> tuple[Note, ...]:
+        notes: tuple[Note, ...] = super().notes
+        if self.error < 1e-5:
+            return notes
+        rough = Note(
+            "few_digits",
+            f"Only {counted(self.digits, 'digit')} can be vouched for: the errors differ too widely in size, or a "
+            "parameter is barely determined.",
+            "Correct any wild value, or give the rough size of each row's variance through weights=.",
+            warns=True,
+        )
+        return (*notes, rough)
+
     def require_least_squares(self, purpose: str) -> None:
         raise LeastwiseError(
-            f"{purpose[:1].upper()}{purpose[1:]} rests on least squares with independent normal errors, and this "
+            f"{purpose} rests on least squares with independent normal errors, and this "
             f"model has {self.errors!r}. Use table() and the Wald or LR tests for terms, lw.compare for models and "
             "standardized_residuals() for rows, or fit without errors=."
         )
@@ -117,6 +132,9 @@ class LikelihoodModel(Model, ABC):
         """The columns that `prediction_margin` reads: pass them to the pass over the rows as ``also``."""
         return ()
 
+    def require_new_rows(self) -> None:
+        """Refuse if the model says nothing of a new row's variance."""
+
     def prediction_margin(
         self, std_error: Floats, level: float, rows: Rows | None = None, weights: Floats | float = 1.0
     ) -> Floats:
@@ -124,9 +142,10 @@ class LikelihoodModel(Model, ABC):
 
         `std_error` is that of their fitted values. `rows` are needed only if there are `scale_columns`.
         """
+        self.require_new_rows()
         sigma = self.scale * math.sqrt(1 if self.is_reml else self.n / self.df_resid)
         df = min(self.df_resid, self.df_resid / self.n / (2 * self.own[0].spread ** 2))
-        return t_quantile((1 + level) / 2, df) * np.hypot(sigma / np.sqrt(weights), std_error)  # type: ignore[no-any-return]
+        return t_quantile((1 + level) / 2, df) * np.hypot(sigma / np.sqrt(weights), std_error)
 
     @abstractmethod
     def standardized_residuals(self) -> Floats:

@@ -171,7 +171,8 @@ class Likelihood:
 def _unbounded() -> LeastwiseError:
     return LeastwiseError(
         "The likelihood is unbounded: the formula can fit some rows exactly, and their σ then shrinks to 0. "
-        "Give each level of the scale more rows, use fewer terms, or, with StudentT, give a larger df."
+        "Give each level of the scale more rows, use fewer terms, or, with StudentT, give a larger df. "
+        "If σ truly spans more than six orders of magnitude, give its rough size through weights=."
     )
 
 

@@ -32,7 +32,7 @@ class Parameter(NamedTuple):
                     natural = slope = np.exp(value)
                 case "reciprocal":
                     natural = 1 / np.maximum(value, 0.0)
-                    slope = natural * natural
+                    slope = natural * natural if value > 0 else np.nan
                 case "correlation":
                     share = 1 / (1 + np.exp(-value))
                     natural, slope = self.lowest + (1 - self.lowest) * share, (1 - self.lowest) * share * (1 - share)

@@ -87,32 +87,28 @@ class PowerLikelihood:
     def summit(self) -> Summit:
         half = np.array([0.5, 1.5, 3, 5, 8, 12, 18, 27, 40]) / self.span
         grid = np.clip(np.concatenate([-half[::-1], half]), -self.limit, self.limit)
-        values = self(grid)
-        found = highest_inner_peak(self, grid, values, 2.0**-8 / self.span, 1e-9 * self.model.n)
-        if found is None or found.value < values.max() - 1e-6:
+        values, n = self(grid), self.model.n
+        best = values.max()
+
+        def closeness(logliks: Floats) -> Floats:
+            """Minus a multiple of the RSS, which stays smooth where a close fit makes a spike of its log."""
+            return -np.exp(np.minimum(2 * (best - logliks) / n, 600.0))  # type: ignore[no-any-return]
+
+        spacing = 2.0**-8 / self.span
+        found = highest_inner_peak(lambda powers: closeness(self(powers)), grid, closeness(values), spacing, 1e-9)
+        if found is None or found.value < -1 - 1e-9:
             raise LeastwiseError(
                 "The likelihood has no maximum in the power. The response may take too few values, or the rows may "
                 "be too few for the formula."
             )
-        # A smooth peak is a parabola over the spacing of the differences. A perfect fit makes a spike.
-        if found.curvature > 1e4 * self.model.n * self.span**2:
-            return self._sharpened(found)
-        return found
-
-    def _sharpened(self, found: Summit) -> Summit:
-        """Search again more finely about a peak that is narrower than the spacing of the differences."""
-        for spacing in 2.0 ** -np.arange(14, 40, 6) / self.span:
-            grid = found.at + spacing * 64 * np.linspace(-2, 2, 9)
-            finer = highest_inner_peak(self, grid, self(grid), spacing, 0.0)
-            if finer is None:
-                break
-            found = finer
-            if found.curvature * spacing**2 < 1e-3 * self.model.n:
-                return found
-        raise LeastwiseError(
-            f"The formula fits the power {round(found.at, 6) + 0.0:g} of {self.model.response.name} perfectly, so "
-            "the likelihood is unbounded. Use that power."
-        )
+        value = self(np.array([found.at]))
+        curvature = found.curvature / -float(closeness(value)[0]) * n / 2
+        if curvature > 1e17 * n * self.span**2:
+            raise LeastwiseError(
+                f"The formula fits the power {round(found.at, 6) + 0.0:g} of {self.model.response.name} perfectly, "
+                "so the likelihood is unbounded. Use that power."
+            )
+        return Summit(found.at, float(value[0]), curvature)
 
     def interval(self, summit: Summit, level: float) -> tuple[float, float]:
         """Where the likelihood has fallen by half the χ² quantile. Infinite on a side where it never does."""

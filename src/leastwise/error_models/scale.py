@@ -71,7 +71,7 @@ class ScaleDesign:
             columns = {name: values[present] for name, values in columns.items()}
             complete = replace(complete, kept=kept, columns=columns, weights=None, counts=None)
         block = bound[1].block(complete, exact=False, responses=False)
-        found: Floats = block.times(block.tile(self.origin), self.to_orthonormal)  # type: ignore[assignment]
+        found: Floats = block.times(block.tile(self.origin), self.to_orthonormal)
         if present is None:
             return found
         full = np.full((len(found), len(rows)), np.nan)

@@ -31,7 +31,7 @@ def highest_inner_peak(
     """
     middle = values[1:-1]
     is_peak = (middle >= np.maximum(values[:-2], values[2:])) & (middle > np.minimum(values[:-2], values[2:]) + noise)
-    summits = [_refined(function, *grid[i : i + 3].tolist(), spacing) for i in np.flatnonzero(is_peak).tolist()]
+    summits = [_refined(function, grid[i], grid[i + 1], grid[i + 2], spacing) for i in np.flatnonzero(is_peak).tolist()]
     return max((s for s in summits if s.curvature > 0), key=lambda summit: summit.value, default=None)
 
 
@@ -44,6 +44,6 @@ def _refined(function: Callable[[Floats], Floats], low: float, at: float, high: 
         low, high = (at, high) if slope > 0 else (low, at)
         step = slope / curvature if curvature > 0 else np.inf
         if min(abs(step), high - low) < 1e-7 * spacing:
-            return Summit(at + step if low <= at + step <= high else at, float(values[2]), curvature)
+            return Summit(float(at + step if low <= at + step <= high else at), float(values[2]), curvature)
         at = at + step if low < at + step < high else (low + high) / 2
     raise LeastwiseError("The search for the maximum likelihood did not converge, so there is no fit.")

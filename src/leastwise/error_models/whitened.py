@@ -78,7 +78,8 @@ class _Profile:
 
     def triangle(self, x: float) -> tuple[Floats, float]:
         rows, log_determinant = self.structure.whitened(x)
-        return np.linalg.qr((rows if self.mix is None else self.mix @ rows).T, mode="r"), log_determinant
+        triangle: Any = np.linalg.qr((rows if self.mix is None else self.mix @ rows).T, mode="r")
+        return triangle, log_determinant
 
     def value(self, x: float) -> float:
         triangle, log_determinant = self.triangle(x)
@@ -135,11 +136,8 @@ class CorrelatedModel(LikelihoodModel):
 
         return highest
 
-    def prediction_margin(
-        self, std_error: Floats, level: float, rows: Any = None, weights: Floats | float = 1.0
-    ) -> Floats:
+    def require_new_rows(self) -> None:
         self.errors.require_new_rows()
-        return super().prediction_margin(std_error, level, rows, weights)
 
     def standardized_residuals(self) -> Floats:
         return self.errors.whitened_residuals(self)
