@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +13,7 @@ from leastwise.core.arrays import Floats, Ints
 from leastwise.core.extended import rounded
 from leastwise.engine.model import Covariance, Model
 from leastwise.engine.rows import Rows
+from leastwise.engine.threads import single_threaded_blas
 from leastwise.inference.groups import sum_by_group, summed_by
 from leastwise.inference.scores import PURPOSE, block_rows_for, scores_of, suits_kernels, to_standard_residual
 from leastwise.notes import LeastwiseError, Note, counted, listing
@@ -32,7 +34,9 @@ def clustered(model: Model, name: str, columns: Sequence[str]) -> Covariance:
             sums = sums @ rounded(model.solution.basis_to_orthonormal)[:, : sums.shape[1]].T
         return sums.T @ sums * (len(sums) / (len(sums) - 1) if name == "CR1" else 1.0)
 
-    inner = meat(ways[0]) if len(ways) == 1 else meat(ways[0]) + meat(ways[1]) - meat(cells.sums)
+    # BLAS would wake its threads for these small products, and they would spin through the next pass.
+    with single_threaded_blas() if compiled else nullcontext():
+        inner = meat(ways[0]) if len(ways) == 1 else meat(ways[0]) + meat(ways[1]) - meat(cells.sums)
     if name == "CR1":
         inner *= (model.n - 1) / model.df_resid if model.df_resid > 0 else math.nan
     covariance = Covariance(described(name, columns, sizes), inner, min(sizes) - 1, notes=_few_clusters(min(sizes)))
