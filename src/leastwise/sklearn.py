@@ -98,4 +98,5 @@ def _shortest(fits: list[Fit], first: int) -> Floats:
     free = np.column_stack([fits[0]._model.solution.dependency(column) for column in aliased.tolist()])
     free[aliased, np.arange(len(aliased))] = -1.0
     basis, triangle = np.linalg.qr(free[first:])
-    return coef - (free @ np.linalg.solve(triangle, basis.T @ coef[:, first:].T)).T
+    coef -= (free @ np.linalg.solve(triangle, basis.T @ coef[:, first:].T)).T
+    return coef

@@ -80,6 +80,6 @@ def _write_influence(model: lw.Fit, path: str) -> None:
     from leastwise.data.files.writing import write_table
     from leastwise.inference.influence import Influence
 
-    influence = Influence(model._model, dfbetas=True)
+    influence = Influence(model._model, None, dfbetas=True)
     write_table((pl.DataFrame(batch, nan_to_null=True) for batch in influence), path)
     warn(influence.notes)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,11 +19,13 @@ if TYPE_CHECKING:
 class Diagnostics(Members):
     """Influence and checks of the assumptions."""
 
-    def influence(self, *, dfbetas: bool = False) -> Frame:
+    def influence(self, columns: str | Sequence[str] | None = None, *, dfbetas: bool = False) -> Frame:
         """What deleting each row would do to the fit.
 
         Parameters
         ----------
+        columns
+            The columns to work out, which saves time and memory on large data. By default, all.
         dfbetas
             Whether to add a column ``dfbetas[NAME]`` for each coefficient: by how many standard errors the row
             raises it.
@@ -40,17 +43,17 @@ class Diagnostics(Members):
         """
         from leastwise.inference.influence import Influence
 
-        influence = Influence(self._model, dfbetas)
-        columns: dict[str, Floats] = {}
+        influence = Influence(self._model, columns, dfbetas)
+        table: dict[str, Floats] = {}
         start = 0
         # Filling the columns as blocks arrive keeps one copy of the result in memory, not two.
         for batch in influence:
-            columns = columns or {name: np.empty(self._model.statistic.tally.read) for name in batch}
-            rows = slice(start, start := start + len(batch["fitted"]))
+            table = table or {name: np.empty(self._model.statistic.tally.read) for name in batch}
             for name, values in batch.items():
-                columns[name][rows] = values
+                table[name][start : start + len(values)] = values
+            start += len(values)
         warn(influence.notes)
-        return self._frame_by_row(columns)
+        return self._frame_by_row(table)
 
     def vif(self) -> Frame:
         """How much the other terms inflate each term's variance: ``term, df, vif, se_inflation``.

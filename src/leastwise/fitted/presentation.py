@@ -27,7 +27,7 @@ class Presentation(Members):
         """Four panels: residuals against fitted values, their quantiles, their size, and their leverage.
 
         The three rows that stand out most in each are numbered, from 1. A fit that has no leverages, as with
-        `errors`, has the first three panels only.
+        `errors`, has the first three panels only, and a censored fit the first.
         """
         from leastwise.report.plots import pictures
 

@@ -147,7 +147,8 @@ def _variance(model: Model, sums: ResidualSums, alpha: float) -> Finding:
         remedy='For right standard errors, fit with vcov="HC3". For better estimates too, model the variance with '
         f'errors=lw.Normal(scale="~ {_examples(model)[1]}").',
     )  # fmt: skip
-    return _allowed_for(finding, model, model.covariance is not None)
+    robust = model.covariance is not None and not model.covariance.name.startswith("residual bootstrap")
+    return _allowed_for(finding, model, robust)
 
 
 def _independence(model: Model, sums: ResidualSums, alpha: float) -> Finding:
@@ -259,4 +260,5 @@ def _influence(model: Model, sums: ResidualSums) -> Finding:
     if status == "problem" and not moving:
         said.append(said.pop(0))
     remedy = "Look at those rows in m.influence(). If they are right, errors=lw.StudentT() gives outliers less say."
+    remedy += " Start here: such a row can cause other checks to fail." * bool(moving)
     return Finding("influence", status, " ".join(said), remedy * (status == "problem"), size, tuple(found))  # type: ignore[arg-type]

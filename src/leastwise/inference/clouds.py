@@ -91,7 +91,7 @@ class _Finite(NamedTuple):
 def _finite(points: Points, rows: Rows) -> _Finite:
     x, y, salience, curve, group = points
     good = np.isfinite(x) & np.isfinite(y)
-    named = []
+    named: list[Named] = []
     if salience is not None:
         complete, sizes = rows.complete, np.where(good, np.fmax(salience, 0.0), 0.0)
         while len(named) < _NAMED and sizes[i := int(sizes.argmax())] > 0:
@@ -200,11 +200,12 @@ def _merged(grids: list[_Grid], later: list[_Grid]) -> list[_Grid]:
     return list(map(operator.iadd, grids, later))
 
 
-def trend(profile: Profile, span: float = 0.6) -> tuple[Floats, Floats]:
-    """A smooth curve through the points: at each x, a straight line through the nearest `span` of them."""
+def trend(profile: Profile) -> tuple[Floats, Floats]:
+    """A smooth curve through the points: at each x, a straight line through the nearest of them."""
     x, y, _, count = profile
     if len(x) < 8 or x[0] == x[-1]:
         return x[:0], y[:0]
+    span = min(0.75, 1.6 * count.sum() ** -0.2)
     # Beyond these, too few points remain to say where the curve goes.
     shares = (np.cumsum(count) - count / 2) / count.sum()
     low, high = np.interp([0.002, 0.998], shares, x)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from leastwise.core.arrays import Floats, Ints, row_norms
-from leastwise.core.extended import Extended, rounded, widened
+from leastwise.core.extended import rounded
 from leastwise.core.factorization import Factorization, factorize
 from leastwise.engine.model import Model
 from leastwise.formula.plan import Term
@@ -70,29 +70,35 @@ def main_effect_inflations(model: Model) -> list[Inflation]:
 
 def _of_terms(model: Model, factorization: Factorization, term_columns: dict[Term, Ints]) -> list[Inflation]:
     """GVIF = det(the term's block of the inverse cross-products) · det(its own centred cross-products)."""
-    sums, centre = factorization.statistic.sums, model.design.spans_constant
     found = []
     for term, columns in term_columns.items():
         places = np.flatnonzero(np.isin(factorization.kept, columns))
         is_constant = not model.plan.intercept and term.in_full == set(term.variables)
         log_vif = math.nan
         if len(places) and not is_constant:
-            coding = factorization.coding.select(places)
-            against = coding.gather(sums)
-            own = widened(coding.gather(against.T))
-            if centre:
-                totals = against[:, :1]
-                own = own - totals * totals.T / sums[0, 0]
-            log_vif = max(_log_det(own) + _log_det_of_gram(factorization.root[places]), 0.0)
+            own = _log_det_of_own(factorization, places, model.design.spans_constant)
+            log_vif = max(own + _log_det_of_gram(factorization.root[places]), 0.0)
         found.append(Inflation(term.name, len(places), log_vif))
     return found
 
 
-def _log_det(matrix: Extended) -> float:
-    return float(np.linalg.slogdet(rounded(matrix))[1])
+def _log_det_of_own(factorization: Factorization, places: Ints, centre: bool) -> float:
+    """Of the cross-products of some kept columns."""
+    statistic, coding = factorization.statistic, factorization.coding
+    if len(places) > 1 and factorization.is_extended and centre == coding.has_intercept:
+        # Columns such as raw powers can be too nearly dependent for a determinant in doubles.
+        own = factorize(statistic, coding.select(np.append(0, places) if centre else places), extended=True)
+        assert own is not None
+        return -2 * float(np.log(rounded(own.whitener).diagonal()[int(centre) :]).sum())
+    coding = coding.select(places)
+    against = coding.gather(statistic.sums)
+    products = coding.gather(against.T)
+    if centre:
+        products = products - against[:, :1] * against[:, :1].T / statistic.sums[0, 0]
+    return float(np.linalg.slogdet(rounded(products))[1])
 
 
 def _log_det_of_gram(rows: Floats) -> float:
     lengths = row_norms(rows)
-    diagonal = np.linalg.qr((rows / lengths[:, None]).T, mode="r").diagonal()
+    diagonal = np.diagonal(np.linalg.qr((rows / lengths[:, None]).T, mode="r"))
     return 2 * float(np.log(np.abs(diagonal) * lengths).sum())

@@ -112,7 +112,7 @@ def _ends(x: str, by: str | None, groups: list[Any], rows: Rows) -> Floats:
 
 
 def _bands(model: Model, design: Floats, offset: Floats, level: float) -> tuple[Floats, Floats, Floats]:
-    defined = np.isfinite(design).all(axis=1)
+    defined = np.asarray(np.isfinite(design).all(axis=1))
     design = np.where(defined[:, None], design, 0.0)
     estimates, loadings = model.combine(design)
     errors = model.standard_errors(loadings)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -11,12 +11,18 @@ import numpy as np
 
 from leastwise.core.arrays import Floats, row_norms
 from leastwise.core.distributions import t_p_value, t_quantile
+from leastwise.core.extended import rounded
 from leastwise.core.lazy import cached_property
+from leastwise.core.summing import Precision, is_worth_compiling
 from leastwise.engine.model import Model
 from leastwise.engine.rows import Rows, by_span, sum_rows
 from leastwise.inference.leverage import NEARLY_ONE, leverage
-from leastwise.notes import LeastwiseError, Note, counted
+from leastwise.notes import LeastwiseError, Note, counted, suggestion
 
+COLUMNS = (
+    "fitted", "residual", "leverage", "standardized", "studentized", "cooks_d", "dffits", "outlier_p_value",
+)  # fmt: skip
+_NEED_DELETED_VARIANCE = frozenset(["studentized", "dffits", "outlier_p_value"])
 _PURPOSE = "influence()"
 # Where deleting a row leaves less than this share of the RSS, subtraction has lost too many digits.
 _DOMINANT = 1e-4
@@ -64,38 +70,68 @@ def pearson(rows: Rows) -> Floats:
 def bonferroni(studentized: Floats, model: Model) -> Floats:
     """The p-value of each studentized residual, times the number of rows that could have been the largest."""
     df = model.df_resid - 1
-    p_values = np.where(np.isnan(studentized), np.nan, 1.0)
+    p_values = studentized * 0.0 + 1.0
     large = np.flatnonzero(np.abs(studentized) > t_quantile(1 - 0.5 / model.n, df))
     p_values[large] = np.minimum(model.n * t_p_value(studentized[large], df), 1.0)
     return p_values
 
 
+def _suits_kernel(model: Model) -> bool:
+    layout = model.design.layout
+    ordinary = not (layout.slots or is_absorbed(model) or model.solution.is_perfect)
+    large = is_worth_compiling(layout, model.statistic.tally.used, Precision.PLAIN)
+    return ordinary and large and model.statistic.products.origin.root_weight_scale == 1
+
+
+def _leverage(rows: Rows) -> Floats:
+    """For many rows of numbers alone, a kernel finds it with the residuals, and never writes out `rows.q`."""
+    model = rows.model
+    origin, solution = model.statistic.products.origin, model.solution
+    if rows.exact or not len(rows) or not _suits_kernel(model):
+        return leverage(rows)
+    from leastwise.core.row_kernels import values_and_squares
+
+    to_fitted, to_q = rounded(solution.basis_to_fitted), rounded(solution.basis_to_orthonormal)
+    centred, squares = values_and_squares(rows.block, origin, to_fitted, to_q)
+    rows.residuals = rounded(rows.block.values[solution.column - 1]) - solution.response_shift - centred
+    rows.fitted = centred + (solution.response_shift + rows.offset)
+    return squares if rows.weights is None else squares * rows.weights
+
+
 class Deletions:
-    """The measures for one block of rows."""
+    """The measures for one block of rows, each worked out when it is first asked for."""
 
     def __init__(self, rows: Rows) -> None:
         self.rows, self.model = rows, rows.model
-        self.leverage = leverage(rows)
+        self.leverage = _leverage(rows)
         self.rest = 1 - self.leverage
         self.pinned = np.flatnonzero(self.leverage > NEARLY_ONE)
         """The rows of leverage 1."""
         self.leverage[self.pinned], self.rest[self.pinned] = 1.0, np.nan
-        self.standardized = pearson(rows) / np.sqrt(self.rest)
-        self._squares = self.standardized * self.standardized
+        self._pearson = pearson(rows)
+        self._squares = self._pearson * self._pearson / self.rest
+
+    @property
+    def fitted(self) -> Floats:
+        return self.rows.fitted
+
+    @property
+    def residual(self) -> Floats:
+        return self.rows.residuals
+
+    @cached_property
+    def standardized(self) -> Floats:
+        return self._pearson / np.sqrt(self.rest)
 
     @cached_property
     def share_left(self) -> Floats:
-        """Of the RSS, without the row."""
-        share = 1 - self._squares / max(self.model.df_resid, 1)
-        share[share < _NOISE] = 0.0
-        return share
+        """Of the RSS, without the row. It is never put below what subtraction can resolve."""
+        return np.maximum(1 - self._squares * (1 / max(self.model.df_resid, 1)), _NOISE)
 
     @cached_property
     def studentized(self) -> Floats:
-        """Infinite where the other rows are fitted perfectly."""
         df = self.model.df_resid
-        with np.errstate(divide="ignore"):
-            return self.standardized * np.sqrt(((df - 1) / df if df > 1 else math.nan) / self.share_left)
+        return self.standardized * np.sqrt(((df - 1) / df if df > 1 else math.nan) / self.share_left)
 
     @cached_property
     def _odds(self) -> Floats:
@@ -103,29 +139,23 @@ class Deletions:
 
     @cached_property
     def cooks_d(self) -> Floats:
-        return self._squares * self._odds / (self.model.rank or math.nan)
+        return self._squares * self._odds * (1 / (self.model.rank or math.nan))
 
-    def columns(self, dfbetas: bool) -> dict[str, Floats]:
-        rows, studentized = self.rows, self.studentized
-        finite = np.where(np.isinf(studentized), np.nan, studentized)
-        columns = {
-            "fitted": rows.fitted,
-            "residual": rows.residuals,
-            "leverage": self.leverage,
-            "standardized": self.standardized,
-            "studentized": finite,
-            "cooks_d": self.cooks_d,
-            "dffits": finite * np.sqrt(self._odds),
-            "outlier_p_value": bonferroni(finite, self.model),
-        }
-        if dfbetas:
-            root = self.model.solution.root
-            lengths = row_norms(root)
-            directions = root / np.where(lengths > 0, lengths, np.nan)[:, None]
-            size = finite * np.sqrt((1.0 if rows.weights is None else rows.weights) / self.rest)
-            changes = zip(self.model.names, directions @ rows.q * size, strict=True)
-            columns |= {f"dfbetas[{name}]": change for name, change in changes}
-        return columns
+    @property
+    def dffits(self) -> Floats:
+        return self.studentized * np.sqrt(self._odds)
+
+    @property
+    def outlier_p_value(self) -> Floats:
+        return bonferroni(self.studentized, self.model)
+
+    def dfbetas(self) -> dict[str, Floats]:
+        rows, root = self.rows, self.model.solution.root
+        lengths = row_norms(root)
+        directions = root / np.where(lengths > 0, lengths, np.nan)[:, None]
+        size = self.studentized * np.sqrt((1.0 if rows.weights is None else rows.weights) / self.rest)
+        changes = zip(self.model.names, directions @ rows.q * size, strict=True)
+        return {f"dfbetas[{name}]": change for name, change in changes}
 
 
 class _Dominant(NamedTuple):
@@ -137,18 +167,29 @@ class _Dominant(NamedTuple):
     deleted_residual: float
     share_used: float
     """What `Deletions` took to be left of the RSS."""
+    studentized: float
 
 
 class Influence:
     """The table of `Fit.influence`, a block of input rows at a time."""
 
-    def __init__(self, model: Model, dfbetas: bool) -> None:
+    def __init__(self, model: Model, columns: str | Sequence[str] | None, dfbetas: bool) -> None:
         require_projection(model, _PURPOSE)
+        self.names = COLUMNS if columns is None else [columns] if isinstance(columns, str) else list(columns)
+        for name in self.names:
+            if name not in COLUMNS:
+                hint = "Pass dfbetas=True." if name == "dfbetas" else suggestion(str(name), COLUMNS)
+                raise LeastwiseError(f"influence() has no column {name!r}. {hint}")
+        if not self.names and not dfbetas:
+            raise LeastwiseError("columns is empty. Name at least one, or leave it out for all.")
         self.model, self.dfbetas = model, dfbetas
         self._pinned = self._alone = 0
 
     def __iter__(self) -> Iterator[dict[str, Floats]]:
-        for blocks in by_span(self.model, partial(_of_span, self.dfbetas), _PURPOSE):
+        work = partial(_of_span, self.names, self.dfbetas)
+        # The kernel keeps to the cache by itself, and longer blocks leave less to the interpreter.
+        size = 2**16 if _suits_kernel(self.model) and not self.dfbetas else None
+        for blocks in by_span(self.model, work, _PURPOSE, block_rows=size):
             for columns, pinned, dominant in blocks:
                 self._pinned += pinned
                 for row in dominant:
@@ -157,16 +198,18 @@ class Influence:
 
     def _correct(self, columns: dict[str, Floats], row: _Dominant) -> None:
         """Sum the squares that the other rows would leave, where subtraction cannot find them."""
-        share = row.share_used
-        if not is_absorbed(self.model):  # Otherwise `step` is not the whole change.
+        if is_absorbed(self.model):  # `step` is then not the whole change, so the subtraction has to do.
+            share = row.share_used if row.share_used > 1000 * _NOISE else 0.0
+        else:
             share = sum_rows(self.model, partial(_squares_without, row), _PURPOSE) / self.model.df_resid
-        factor = math.sqrt(max(row.share_used, _NOISE) / share) if share > _NOISE_OF_SUM else math.nan
+        factor = math.sqrt(row.share_used / share) if share > _NOISE_OF_SUM else math.nan
         self._alone += math.isnan(factor)
         at = slice(row.position, row.position + 1)
         for name, values in columns.items():
             if name in ("studentized", "dffits") or name.startswith("dfbetas["):
                 values[at] *= factor
-        columns["outlier_p_value"][at] = bonferroni(columns["studentized"][at], self.model)
+        if "outlier_p_value" in columns:
+            columns["outlier_p_value"][at] = bonferroni(np.array([row.studentized * factor]), self.model)
 
     @property
     def notes(self) -> list[Note]:
@@ -186,20 +229,27 @@ class Influence:
         return [Note(code, message, "The measures that need it are NaN.", True) for code, message in found]
 
 
-def _of_span(dfbetas: bool, blocks: Iterator[Rows]) -> list[tuple[dict[str, Floats], int, list[_Dominant]]]:
+def _of_span(
+    names: Sequence[str], dfbetas: bool, blocks: Iterator[Rows]
+) -> list[tuple[dict[str, Floats], int, list[_Dominant]]]:
     results = []
     for rows in blocks:
-        deletions, kept, dominant = Deletions(rows), rows.complete.kept, []
-        shares = deletions.share_left
-        for i in np.flatnonzero(shares < _DOMINANT) if rows.model.df_resid > 1 else ():
-            deleted = rows.residuals[i] / deletions.rest[i]
-            step = rows.q[:, i] * deleted * (1.0 if rows.weights is None else rows.weights[i])
-            size = abs(deletions.standardized[i]) / math.sqrt(deletions.rest[i])
-            dominant.append(_Dominant(int(i if kept is None else kept[i]), step, size, shares[i]))
-            shares[i] = max(shares[i], _NOISE)
-        columns = {name: rows.expanded(values) for name, values in deletions.columns(dfbetas).items()}
-        results.append((columns, len(deletions.pinned), dominant))
+        deletions = Deletions(rows)
+        columns = {name: getattr(deletions, name) for name in names} | (deletions.dfbetas() if dfbetas else {})
+        dominant = _dominant(deletions) if dfbetas or _NEED_DELETED_VARIANCE.intersection(names) else []
+        results.append(({n: rows.expanded(v) for n, v in columns.items()}, len(deletions.pinned), dominant))
     return results
+
+
+def _dominant(deletions: Deletions) -> list[_Dominant]:
+    rows, found = deletions.rows, []
+    for i in np.flatnonzero(deletions.share_left < _DOMINANT) if rows.model.df_resid > 1 else ():
+        weight, kept = 1.0 if rows.weights is None else rows.weights[i], rows.complete.kept
+        step = rows.q[:, i] * (weight * rows.residuals[i] / deletions.rest[i])
+        size = abs(deletions.standardized[i]) / math.sqrt(deletions.rest[i])
+        position = int(i if kept is None else kept[i])
+        found.append(_Dominant(position, step, size, deletions.share_left[i], deletions.studentized[i]))
+    return found
 
 
 def _squares_without(row: _Dominant, rows: Rows) -> float:

@@ -123,7 +123,8 @@ def _extremes(rows: Rows, squares: Floats, counts: Floats, alpha: float) -> Extr
     deletions, where = Deletions(rows), rows.complete.where
 
     def largest(values: Floats) -> list[Suspect]:
-        sizes, found = np.fmax(np.abs(values), -1.0), []
+        sizes = np.fmax(np.abs(values), -1.0)
+        found: list[Suspect] = []
         while len(found) < _NAMED and sizes[row := int(sizes.argmax())] >= 0:
             found.append(Suspect(float(values[row]), where(row)))
             sizes[row] = -1.0

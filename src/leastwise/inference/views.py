@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from leastwise.core.arrays import Floats, Ints, row_norms
+from leastwise.core.distributions import t_quantile
 from leastwise.core.extended import Reals, scaled
 from leastwise.data.factor import Factor
 from leastwise.engine.model import Model
 from leastwise.engine.rows import Rows
+from leastwise.error_models.laplace import LaplaceModel
+from leastwise.error_models.location_scale_fit import LocationScaleModel
 from leastwise.formula.plan import Term
 from leastwise.inference.clouds import Cloud, Points, clouds, shifted
 from leastwise.inference.influence import Deletions, has_leverage, pearson, require_projection
@@ -31,6 +34,21 @@ class Panels(NamedTuple):
     """None for a fit that is not a projection. Its residuals are then only divided by σ."""
 
 
+def is_censored(model: Model) -> bool:
+    """A censored row's residual is only a bound, so trends and quantiles of the residuals would mislead."""
+    return isinstance(model, LocationScaleModel) and model.errors.censor is not None
+
+
+def error_quantiles(model: Model) -> tuple[str, Callable[[Floats], Floats]]:
+    """The name of the distribution that the model gives its errors, and its quantile function."""
+    if isinstance(model, LaplaceModel):
+        return "Laplace", lambda p: np.sign(0.5 - p) * np.log(2 * np.minimum(p, 1 - p))
+    if isinstance(model, LocationScaleModel) and model.xi:
+        df = 1 / model.xi
+        return f"t({df:.3g})", lambda p: t_quantile(p, df)
+    return "Normal", lambda p: t_quantile(p, math.inf)
+
+
 def diagnostic_panels(model: Model) -> Panels:
     projection = has_leverage(model)
     found = clouds(model, partial(_diagnostic_points, projection), "plot_diagnostics()")
@@ -40,8 +58,8 @@ def diagnostic_panels(model: Model) -> Panels:
 def _diagnostic_points(projection: bool, rows: Rows) -> list[Points]:
     deletions = Deletions(rows) if projection else None
     standardized = deletions.standardized if deletions else pearson(rows)
-    if scales := getattr(rows.model, "row_scales", None):
-        standardized *= rows.model.sigma / scales(rows)
+    if isinstance(rows.model, LocationScaleModel):
+        standardized *= rows.model.sigma / rows.model.row_scales(rows)
     size = np.abs(standardized)
     weighted = rows.residuals if rows.weights is None else rows.residuals * np.sqrt(rows.weights)
     points = [
@@ -95,7 +113,7 @@ def additive_column(model: Model, name: str) -> list[Term]:
     terms = additive_terms(model)
     if name in terms:
         return terms[name]
-    if name in model.plan.predictor_columns:
+    if name in model.plan.predictor_columns and name not in getattr(model, "absorbed", ()):
         raise LeastwiseError(
             f"{name!r} has no effect of its own to draw, as it is in an interaction, an offset or a term with "
             f"another column. Use plot_fit({name!r}), or plot_added_variable()."
@@ -112,6 +130,8 @@ def level_names(model: Model, terms: list[Term]) -> list[str] | None:
 
 def partial_residuals(model: Model, names: Sequence[str]) -> list[Cloud]:
     """Each column's fitted effect, less its mean, plus the residual. A factor's x is its level's position."""
+    if is_censored(model):
+        raise LeastwiseError("A censored row has no residual, only a bound on it. Use plot_fit().")
     solution, parts = model.solution, []
     for name in names:
         terms = additive_column(model, name)
@@ -126,8 +146,9 @@ def partial_residuals(model: Model, names: Sequence[str]) -> list[Cloud]:
 
 def _partial_points(parts: list[tuple[str, int | None, Reals]], rows: Rows) -> list[Points]:
     points = []
+    as_given = Rows(rows.model, rows.complete, rows.block, rows.exact)  # With no absorbed factor taken out.
     for name, group, combination in parts:
-        effect, values = rows.times(combination)[0], rows.column(name)
+        effect, values = as_given.times(combination)[0], rows.column(name)
         if group is not None:
             x = jittered(rows.block.cells[group], rows)
         elif isinstance(values, Factor):  # Text that the formula turns into a number.

@@ -19,5 +19,6 @@ def equation(model: Model) -> list[str]:
     rest = [f"{len(terms) - _MOST_TERMS:,} more in the table"] if len(terms) > _MOST_TERMS else []
     rest += [model.plan.offset.text] if model.plan.offset else []
     rest += [f"effect of {name}" for name in getattr(model, "absorbed", ())]
-    (sign, first), *others = [*signed, *(("+", text) for text in [*rest, "error"])]
+    signed += [("+", text) for text in [*rest, "error"]]
+    (sign, first), others = signed[0], signed[1:]
     return [f"{model.response.name} =", first if sign == "+" else sign + first, *map(" ".join, others)]

@@ -19,7 +19,7 @@ from leastwise.engine.model import Model
 from leastwise.inference.checks import findings
 from leastwise.inference.collinearity import inflations
 from leastwise.inference.influence import is_absorbed, is_projection
-from leastwise.inference.views import additive_terms
+from leastwise.inference.views import additive_terms, is_censored
 from leastwise.notes import LeastwiseError
 from leastwise.report.blocks import Block, Heading, Notes, one_line
 from leastwise.report.checks import Checks
@@ -109,7 +109,10 @@ def _pictures(model: Model, level: float) -> tuple[dict[str, list[Picture]], lis
     groups: dict[str, list[Picture]] = {"The fit": []}
     left_out = []
     if model.source is not None and model.plan.terms and not is_absorbed(model):
-        groups["The fit"].append(pictures.fit_picture(model, None, None, {}, level))
+        try:
+            groups["The fit"].append(pictures.fit_picture(model, None, None, {}, level))
+        except LeastwiseError as error:  # As for factor(round(x)), which may have no level between the rows.
+            left_out.append(f"The fitted line is left out: {error}")
     if names := [model.names[column] for column in pictures.design_columns(model, None)]:
         if len(names) > 1:
             groups["The fit"].append(pictures.coefficient_picture(model, names[:_MOST_COEFFICIENTS], level))
@@ -119,7 +122,7 @@ def _pictures(model: Model, level: float) -> tuple[dict[str, list[Picture]], lis
         return groups, [*left_out, "This model holds no rows, so the checks and the plots of rows are left out."]
     groups["The residuals"] = pictures.diagnostic_pictures(model)
     predictors = list(additive_terms(model))
-    if predictors and len(model.plan.predictor_columns) > 1:
+    if predictors and len(model.plan.predictor_columns) > 1 and not is_censored(model):
         groups["Each predictor"] = pictures.partial_residual_pictures(model, predictors[:_MOST_EFFECTS])
         if len(predictors) > _MOST_EFFECTS:
             left_out.append(f"Partial residuals are plotted for the first {_MOST_EFFECTS} predictors only.")
@@ -136,4 +139,4 @@ def _image(picture: Picture) -> dict[str, Any]:
             warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
             figure.savefig(stream, format="svg", dpi=200, metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
     data = base64.b64encode(stream.getvalue()).decode("ascii")
-    return {"data": data, "description": picture.description, "wide": picture.size != pictures.PANEL}
+    return {"data": data, "description": picture.description}

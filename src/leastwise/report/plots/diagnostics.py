@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
-from scipy.special import ndtri
 
 from leastwise.engine.model import Model
 from leastwise.inference.clouds import Cloud
-from leastwise.inference.views import Panels, plotting_positions
-from leastwise.report.plots.scatter import HALO, draw_cloud, draw_trend, name_rows
+from leastwise.inference.views import Panels, error_quantiles, is_censored, plotting_positions
+from leastwise.report.plots.scatter import draw_cloud, draw_trend, name_rows
 from leastwise.report.plots.style import BLUE, GREY, REFERENCE, finish
 
 
 def drawers(model: Model, panels: Panels) -> list[tuple[str, Callable[[Model, Panels, Axes], None]]]:
     """The panels that have a meaning for the fit, each with its description."""
+    if is_censored(model):
+        return [("Residuals against fitted values", residuals)]
     return [
         ("Residuals against fitted values", residuals),
         ("Quantiles of the residuals against those of the error distribution", quantiles),
@@ -40,24 +40,28 @@ def _say_if_empty(ax: Axes, cloud: Cloud) -> bool:
 
 def residuals(model: Model, panels: Panels, ax: Axes) -> None:
     draw_cloud(ax, panels.residuals)
-    draw_trend(ax, panels.residuals)
+    title = "Residuals, with censored rows as recorded"
+    if not is_censored(model):
+        draw_trend(ax, panels.residuals)
+        title = "Linearity: the trend should be flat"
     ax.axhline(0, **REFERENCE)
     name = "Residual" if model.plan.spec.weights is None else "Residual × √weight"
-    finish(ax, x=f"Fitted {model.response.name}", y=name, title="Linearity: the trend should be flat")
+    finish(ax, x=f"Fitted {model.response.name}", y=name, title=title)
 
 
 def quantiles(model: Model, panels: Panels, ax: Axes) -> None:
     cloud = panels.distribution
-    title = "Normality: points should follow the line"
-    finish(ax, x="Normal quantile", y=_standardized(panels), title=title)
+    name, quantile = error_quantiles(model)
+    title = f"{'Normality' if name == 'Normal' else 'Shape'}: points should follow the line"
+    finish(ax, x=f"{name} quantile", y=_standardized(panels), title=title)
     if _say_if_empty(ax, cloud):
         return
     shares, values = plotting_positions(cloud)
-    x = ndtri(shares)
+    x = quantile(shares)
     ax.scatter(x, values, s=24 if len(x) <= 100 else 10, color=BLUE, alpha=0.8, lw=0, rasterized=len(x) > 500)
     low, high = np.interp([0.25, 0.75], shares, values)
     ends = np.array([x[0], x[-1]])
-    ax.plot(ends, (low + high) / 2 + ends * (high - low) / (2 * ndtri(0.75)), **REFERENCE)
+    ax.plot(ends, (low + high) / 2 + ends * (high - low) / (2 * quantile(np.array(0.75))), **REFERENCE)
     name_rows(ax, [point._replace(x=float(x[np.abs(values - point.y).argmin()])) for point in cloud.named])
 
 
@@ -81,12 +85,12 @@ def leverage(model: Model, panels: Panels, ax: Axes) -> None:
     right, (bottom, top) = min(ax.get_xlim()[1], 1.0), ax.get_ylim()
     ax.set(xlim=(-0.02 * right, right), ylim=(bottom, top))
     h = np.linspace(0, right, 400)[1:]
-    for distance in (0.5, 1.0):
+    handles = []
+    for distance, dashes in ((0.5, ":"), (1.0, "-.")):
         curve = np.sqrt(distance * model.rank * (1 - h) / h)
-        for sign, limit in ((1, top), (-1, -bottom)):
-            if curve[-1] < limit and math.isfinite(curve[-1]):
-                ax.plot(h, sign * curve, color=GREY, linewidth=0.9, linestyle=":")
-                ax.annotate(
-                    f"Cook's D = {distance:g}", (h[-1], sign * curve[-1]), fontsize="x-small", color=GREY,
-                    ha="right", va="top" if sign > 0 else "bottom", path_effects=HALO, zorder=0.9,
-                )  # fmt: skip
+        if 0 < curve[-2] < max(top, -bottom):
+            lines = ax.plot(h, curve, h, -curve, color=GREY, linewidth=0.9, linestyle=dashes)
+            lines[0].set_label(f"Cook's D = {distance:g}")
+            handles.append(lines[0])
+    if handles:
+        ax.legend(handles=handles, fontsize="x-small", loc="best", framealpha=0.6, edgecolor="none")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -49,7 +50,7 @@ def partial_residuals(model: Model, name: str, cloud: Cloud, ax: Axes) -> None:
         (line,) = ax.plot(profile.x, profile.curve, color=INK, linewidth=1.5, path_effects=HALO)
         handles = [line, draw_trend(ax, cloud, "--")]
         rising = profile.curve[-1] > profile.curve[0]
-        place = "lower right" if rising else "lower left"
+        place: Literal["lower right", "lower left"] = "lower right" if rising else "lower left"
         ax.legend(handles, ["Model", "Trend"], fontsize="x-small", loc=place, framealpha=0.7, edgecolor="none")
         label_times(ax, model.plan.kinds[name])
     finish(ax, x=name, y=f"Effect on {model.response.name} + residual", title="Partial residuals")

@@ -7,15 +7,16 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+from matplotlib.transforms import ScaledTranslation, Transform
 
 from leastwise.engine.model import Model
 from leastwise.inference.clouds import Cloud
 from leastwise.inference.fitted_line import Line
 from leastwise.report.numbers import format_level
 from leastwise.report.plots.scatter import HALO, draw_cloud, label_levels, label_times
-from leastwise.report.plots.style import BLUE, COLOURS, DASHES, GREY, MARKERS, finish, legend
+from leastwise.report.plots.style import BLUE, COLOURS, DASHES, GREY, MARKERS, finish, literal
 
-SIZE = (7.0, 4.2)
+SIZE = (5.6, 4.9)
 
 
 def fitted_line(ax: Axes, model: Model, line: Line, cloud: Cloud, level: float) -> None:
@@ -34,9 +35,9 @@ def fitted_line(ax: Axes, model: Model, line: Line, cloud: Cloud, level: float) 
             for sign in () if wide is None else (-1, 1):
                 ax.plot(x, mean + sign * wide, color=colour, linewidth=0.8, linestyle=":")  # type: ignore[operator]
             ax.fill_between(x, mean - margin, mean + margin, color=colour, alpha=0.22, linewidth=0, zorder=1.8)
-            ax.plot(x, mean, color=colour, linewidth=1.8, linestyle=_dashes(i), path_effects=HALO)
+            ax.plot(x, mean, color=colour, linewidth=1.8, linestyle=_dashes(i), path_effects=[] if line.by else HALO)
         marker = "" if line.by is None else MARKERS[i]
-        dashes = "-" if line.levels else _dashes(i)
+        dashes: Any = "-" if line.levels else _dashes(i)
         handles.append(Line2D([], [], color=colour, linewidth=1.8, linestyle=dashes, marker=marker, markersize=4))
     shade = BLUE if line.by is None else GREY
     handles.append(Patch(color=shade, alpha=0.25, linewidth=0))
@@ -44,13 +45,22 @@ def fitted_line(ax: Axes, model: Model, line: Line, cloud: Cloud, level: float) 
     if line.prediction is not None:
         handles.append(Line2D([], [], color=shade, linewidth=1, linestyle=":"))
         labels.append(f"{format_level(level)} prediction")
-    legend(ax, handles, labels)
     if line.levels:
         label_levels(ax, [str(value) for value in line.levels])
     else:
         label_times(ax, model.plan.kinds[line.x])
     title = "Fit, with other predictors held fixed" if line.is_adjusted else "Fit"
     finish(ax, x=line.x, y=model.response.name + ", adjusted" * line.is_adjusted, title=title)
+    # Beneath the x label, so that a narrow page is left to the data.
+    ax.legend(
+        handles, [literal(label, 28) for label in labels], frameon=False, fontsize="small", ncols=2,
+        loc="upper center", bbox_to_anchor=(0.5, 0), bbox_transform=_beneath(ax),
+    )  # fmt: skip
+
+
+def _beneath(ax: Axes) -> Transform:
+    slanted = any(label.get_rotation() for label in ax.get_xticklabels())
+    return ax.transAxes + ScaledTranslation(0, -1.25 if slanted else -0.5, ax.figure.dpi_scale_trans)
 
 
 def _dashes(group: int) -> Any:

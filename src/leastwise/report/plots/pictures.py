@@ -56,7 +56,7 @@ def coefficient_picture(model: Model, terms: Names, level: float) -> Picture:
     return Picture(
         "The coefficients with their confidence intervals",
         lambda ax: effects.coefficients(ax, model, columns, tests, level),
-        (6.0, 1.3 + 0.3 * max(len(columns), 2)),
+        (5.6, 1.3 + 0.3 * max(len(columns), 2)),
     )
 
 

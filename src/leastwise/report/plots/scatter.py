@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
+import matplotlib.dates
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, LogNorm
 from matplotlib.patheffects import withStroke
-from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from leastwise.inference.clouds import Cloud, Named, trend
 from leastwise.report.plots.style import BLUE, COLOURS, GREY, INK, MARKERS, VERMILION, literal
@@ -26,25 +27,44 @@ def draw_cloud(ax: Axes, cloud: Cloud, *, groups: int = 1, muted: bool = False) 
     dense = cloud.density is not None and cloud.density.any()
     if cloud.density is not None and dense:
         image = ax.imshow(
-            np.ma.masked_equal(cloud.density.T, 0), origin="lower", extent=cloud.extent, aspect="auto",
-            cmap=_GREYS if muted or groups > 1 else _BLUES, interpolation="nearest", zorder=0.5,
+            np.ma.masked_equal(cloud.density.T, 0),
+            origin="lower",
+            extent=cloud.extent,
+            aspect="auto",
+            cmap=_GREYS if muted or groups > 1 else _BLUES,
+            interpolation="nearest",
+            zorder=0.5,
             norm=LogNorm(1, max(cloud.density.max(), 10)),
-        )  # fmt: skip
+        )
         image.sticky_edges.x.clear()
         image.sticky_edges.y.clear()
+        ax.margins(y=0.09)  # Room for the caption above the highest point.
         ax.autoscale()
         ax.annotate(
-            f"{cloud.profile.count.sum():,.0f} points: darker is denser", (1, 1), xycoords="axes fraction",
-            ha="right", va="top", fontsize="x-small", color=GREY, path_effects=HALO,
-        )  # fmt: skip
+            f"{cloud.profile.count.sum():,.0f} points: darker is denser",
+            (1, 1),
+            xycoords="axes fraction",
+            ha="right",
+            va="top",
+            fontsize="x-small",
+            color=GREY,
+            path_effects=HALO,
+        )
     many = len(cloud.x)
     size, alpha = (5, 0.7) if dense else (24, 0.8) if many <= 100 else (14, 0.55) if many <= 1000 else (7, 0.35)
     for group in range(groups):
         own = cloud.group == group if groups > 1 else slice(None)
         ax.scatter(
-            cloud.x[own], cloud.y[own], s=size, alpha=alpha, linewidths=0, marker=MARKERS[group],
-            color=GREY if muted and groups == 1 else COLOURS[group], rasterized=many > 500, zorder=1,
-        )  # fmt: skip
+            cloud.x[own],
+            cloud.y[own],
+            s=size,
+            alpha=alpha,
+            linewidths=0,
+            marker=MARKERS[group],
+            color=GREY if muted and groups == 1 else COLOURS[group],
+            rasterized=many > 500,
+            zorder=2.1 if many <= 100 and not dense else 1,
+        )
     name_rows(ax, cloud.named)
 
 
@@ -59,9 +79,17 @@ def name_rows(ax: Axes, points: Sequence[Named]) -> None:
             drop += 1 if y > 0.5 else -1
         taken.append((x + 0.05 * side, y - 0.05 * drop))
         ax.annotate(
-            str(point.row), (point.x, point.y), (5 * side, -9.5 * drop), textcoords="offset points", va="center",
-            ha="left" if side > 0 else "right", fontsize="x-small", color=INK, path_effects=HALO,
-        )  # fmt: skip
+            str(point.row),
+            (point.x, point.y),
+            ((9 if drop else 5) * side, -9.5 * drop),
+            textcoords="offset points",
+            va="center",
+            ha="left" if side > 0 else "right",
+            fontsize="x-small",
+            color=INK,
+            path_effects=HALO,
+            arrowprops={"arrowstyle": "-", "linewidth": 0.5, "color": GREY, "shrinkA": 0} if drop else None,
+        )
 
 
 def draw_trend(ax: Axes, cloud: Cloud, dashes: str = "-") -> Any:
@@ -82,13 +110,14 @@ def label_times(ax: Axes, kind: str) -> None:
     """Show days or seconds from 1970 as dates. Other kinds of column are left as numbers."""
     if kind not in ("date", "datetime"):
         return
-    seconds = 86400 if kind == "date" else 1
-    low, high = ax.get_xlim()
-    span = (high - low) * seconds
-    unit: Any = "M" if span > 4e7 else "D" if span > 4e5 or kind == "date" else "m" if span > 600 else "s"
-
-    def text(value: float, _: object) -> str:
-        return str(np.datetime_as_string(np.datetime64(round(value * seconds), "s"), unit)).replace("T", "\n")
-
-    ax.xaxis.set_major_locator(MaxNLocator(4, integer=True))
-    ax.xaxis.set_major_formatter(FuncFormatter(text))
+    dates: Any = matplotlib.dates  # It has no type annotations.
+    seconds, epoch = 86400 if kind == "date" else 1, datetime(1970, 1, 1, tzinfo=UTC)
+    low, high = (epoch + timedelta(seconds=seconds * end) for end in ax.get_xlim())
+    locator = dates.AutoDateLocator(UTC, minticks=3, maxticks=7)
+    ticks = [tick for tick in locator.tick_values(low, high) if low <= dates.num2date(tick) <= high]
+    formatter = dates.ConciseDateFormatter(locator, UTC)
+    ax.set_xticks([dates.num2date(tick).timestamp() / seconds for tick in ticks], formatter.format_ticks(ticks))
+    ax.annotate(
+        formatter.get_offset(), (1, 0), (0, -21), xycoords="axes fraction", textcoords="offset points", ha="right",
+        va="top", fontsize="small",
+    )  # fmt: skip
