@@ -150,24 +150,8 @@ def test_refusals(cars, given, options, message):
 
 def test_any_text_gives_a_result_or_a_refusal(odd_names):
     rng, answered = random.Random(5), 0
-    operands = [
-        *odd_names.names,
-        *[
-            "0",
-            "1",
-            ".5",
-            "1e308",
-            "1e-320",
-            "1e200",
-            "1e-200",
-            "(x-x)",
-            "`x`",
-            "log(0)",
-            "exp(x)",
-            "sqrt(-x)",
-            "abs(0*x)",
-        ],
-    ]
+    numbers = ["0", "1", ".5", "1e308", "1e-320", "1e200", "1e-200"]
+    operands = [*odd_names.names, *numbers, "(x-x)", "`x`", "log(0)", "exp(x)", "sqrt(-x)", "abs(0*x)"]
     operators = ["+", "+", "-", "-", "*", "*", "/", "^", "**", "=", "==", ",", ";"]
     junk = [*"()[]`'\"\\<!:~\0\n −²é\ud800", "log(", "nan", "inf", "__import__('os')"]
     for _ in range(1500):

@@ -16,6 +16,8 @@ from leastwise.notes import LeastwiseError
 # A difference this far below its operands is rounding, as in 3 × 0.1 − 0.3.
 _CANCELLED = 1e-13
 _ROUNDS = 4
+# Rounding magnified by this much still leaves 13 digits.
+_MOST_GROWTH = 200
 
 
 class Equations(NamedTuple):
@@ -84,3 +86,20 @@ def orthonormalized(solution: Solution, equations: Equations) -> tuple[Extended,
         "The numbers in these equations are too large, too small or too nearly dependent to work with. "
         "Rescale them, or leave an equation out."
     )
+
+
+@np.errstate(all="ignore")
+def orthonormalized_in_doubles(solution: Solution, equations: Equations) -> tuple[Floats, Floats]:
+    """`orthonormalized`, rounded. The extra bits are spent only where sums cancel."""
+    matrix, root = equations.matrix[:, solution.kept], solution.root[solution.kept]
+    coef, sizes = solution.coef[solution.kept], np.abs(matrix)
+    axes, triangle = np.linalg.qr((matrix @ root).T)
+    if triangle.diagonal().all() and np.isfinite(triangle).all():
+        inverse = np.linalg.inv(triangle).T
+        departure = inverse @ (matrix @ coef - equations.values)
+        growth = np.abs(inverse) @ row_norms(sizes @ np.abs(root))
+        growth += np.abs(inverse) @ (sizes @ np.abs(coef) + np.abs(equations.values)) / np.abs(departure).max()
+        if growth.max() < _MOST_GROWTH:
+            return axes.T, departure
+    directions, precise = orthonormalized(solution, equations)
+    return directions.hi, precise.hi

@@ -15,7 +15,7 @@ from leastwise.engine.model import Model
 from leastwise.error_models.model import LikelihoodModel
 from leastwise.inference.coefficient_text import read_equations
 from leastwise.inference.coefficients import wald_statistic
-from leastwise.inference.constraints import Echelon, Equations, orthonormalized
+from leastwise.inference.constraints import Echelon, Equations, orthonormalized_in_doubles
 from leastwise.inference.restricted import Restricted
 from leastwise.notes import LeastwiseError, Note, counted, listing
 
@@ -34,7 +34,6 @@ class Test(NamedTuple):
     statistic: float
     df: int
     p_value: float
-    log10_p: float
 
 
 class Tests(NamedTuple):
@@ -43,8 +42,15 @@ class Tests(NamedTuple):
     df_denominator: float
     notes: tuple[Note, ...]
 
+    def log10_p(self) -> list[float]:
+        """Still right where a p-value is below the smallest double."""
+        return [
+            float(f_log10_p(x, df, self.df_denominator) if name == "F" else chi2_log10_p(x, df))
+            for name, x, df, _ in self.rows
+        ]
+
     def columns(self) -> dict[str, list[Any]]:
-        return {name: [getattr(row, name) for row in self.rows] for name in ("test", "statistic", "df", "p_value")}
+        return {name: [getattr(row, name) for row in self.rows] for name in Test._fields}
 
 
 def as_numbers(given: Any, what: str) -> Floats:
@@ -165,8 +171,8 @@ def tests_of(model: Model, null: Hypothesis) -> Tests:
     """The tests that are valid for this model and its covariance."""
     equations, notes = null.equations, list(null.notes)
     count = len(equations.labels)
-    directions, departure = orthonormalized(model.solution, equations)
-    wald = wald_statistic(model, departure.hi, directions.hi.T)
+    directions, departure = orthonormalized_in_doubles(model.solution, equations)
+    wald = wald_statistic(model, departure, directions.T)
     df, caveats = degrees_for(model, equations.matrix)
     if isinstance(model, LikelihoodModel):
         squares = {"Wald": wald}
@@ -179,13 +185,11 @@ def tests_of(model: Model, null: Hypothesis) -> Tests:
         squares = classical_statistics(wald / model.df_resid if model.df_resid > 0 else math.nan, model.n)
         if math.isinf(wald):
             raise LeastwiseError("The hypothesis is too far from the data to work with. Check its numbers.")
-    rows = [
-        Test(name, float(x), count, float(chi2_p_value(x, count)), float(chi2_log10_p(x, count)))
-        for name, x in squares.items()
-    ]
+    p_values = chi2_p_value([*squares.values()], count).tolist()
+    rows = [Test(name, float(x), count, p) for (name, x), p in zip(squares.items(), p_values, strict=True)]
     if not math.isinf(df):
         f = wald / count
-        rows.insert(0, Test("F", f, count, float(f_p_value(f, count, df)), float(f_log10_p(f, count, df))))
+        rows.insert(0, Test("F", f, count, float(f_p_value(f, count, df))))
     if math.isnan(wald):
         why, remedy = "the fit is perfect, which leaves no variance to test against", "Add rows, or remove terms."
         if model.sigma > 0:

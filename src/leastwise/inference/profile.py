@@ -110,7 +110,14 @@ def _reach(model: Model, parameter: int | None, deviance: float) -> tuple[float,
 def _held_at(model: LikelihoodModel, column: int) -> Callable[[float], float]:
     """Another error model's profile, which takes a search at each value."""
     highest, row = model.restricted_likelihood(), np.eye(1, len(model.names), column)
-    return lambda value: highest(row, np.array([value]))
+
+    def height(value: float) -> float:
+        try:
+            return highest(row, np.array([value]))
+        except LeastwiseError as error:
+            raise LeastwiseError(f"The profile fails where {model.names[column]} is {value:.6g}. {error}") from error
+
+    return height
 
 
 def _searched_reach(

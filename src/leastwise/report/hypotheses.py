@@ -17,6 +17,6 @@ def tests_report(model: Model, tests: Tests) -> Document:
         footnote = f"F has {degrees}, and is {kind}. The χ² below it needs a large sample."
     table = frame_table(
         tests.columns(), footnotes=[footnote], notes=[*model.notes, *tests.notes],
-        log10_p={"p_value": [row.log10_p for row in tests.rows]},
+        log10_p={"p_value": tests.log10_p()},
     )  # fmt: skip
     return Document([Heading(model.plan.spec.formula), Facts(facts), *table.blocks])
