@@ -5,7 +5,8 @@ from __future__ import annotations
 import numbers
 from typing import Any
 
-from leastwise.api.fitting import column_names, prepare
+from leastwise.api.fitting import prepare
+from leastwise.data.options import column_names
 from leastwise.engine.least_squares import fit_least_squares
 from leastwise.engine.many import fit_by_group, fit_by_window
 from leastwise.engine.model import Model

@@ -3,7 +3,7 @@
 import numpy as np
 
 from leastwise.core.arrays import Floats, Ints
-from leastwise.core.compiled import bare_kernel
+from leastwise.core.compiled import bare_kernel, kernel
 
 
 @bare_kernel
@@ -24,3 +24,16 @@ def add_by_level(sums: Floats, codes: Ints, terms: Floats) -> None:
             level = np.uint64(codes[factor, i])
             for j in range(len(terms)):
                 sums[level, j] += terms[j, i]
+
+
+@kernel
+def order_by_level(codes: Ints, levels: int) -> Ints:
+    """A stable argsort of one factor's codes, by counting."""
+    places, order = np.zeros(levels + 1, dtype=np.int64), np.empty(len(codes), dtype=np.int64)
+    for code in codes:
+        places[code + 1] += 1
+    places = np.cumsum(places)
+    for row, code in enumerate(codes):
+        order[places[code]] = row
+        places[code] += 1
+    return order

@@ -54,7 +54,7 @@ class LevelSystem:
             is_free[np.unique(labels, return_index=True)[1]] = False
             free.append(is_free)
         kept = np.flatnonzero(np.concatenate(free))
-        self.rank_is_exact = len(others) == 1 or len(kept) <= _MOST_DIRECT
+        self._is_counted = len(kept) <= _MOST_DIRECT
         if len(others) > 1 and 0 < len(kept) <= _MOST_DIRECT:
             kept = self._independent(kept, tables if weights is None else self._tables(codes, None))
         self.free = np.concatenate([np.arange(self.starts[f], self.starts[f + 1]) for f in others])[kept]
@@ -93,7 +93,7 @@ class LevelSystem:
         norms = np.sqrt(own.diagonal())
         reduced = reduced / norms / norms[:, None]
         _, pivots, rank, _ = linalg.lapack.dpstrf(reduced, tol=1e-11)
-        return kept[np.sort(pivots[: rank if reduced.max() > 1e-11 else 0] - 1)]
+        return kept.take(np.sort(pivots[: rank if reduced.max() > 1e-11 else 0] - 1))  # type: ignore[no-any-return]
 
     @cached_property
     def _matrix(self) -> Any:
@@ -182,18 +182,35 @@ class LevelSystem:
 
     def probe(self) -> Floats:
         """A number for each level. They sum to 0 over a combination of levels just when the data determine it."""
+        if len(self.sizes) > 2:
+            return self._null_vectors[:, 0].copy()
         probe = np.zeros(len(self.totals))
-        if len(self.sizes) == 2:
-            ((pair, labels),) = self.components.items()
-            probe[self._levels_of(pair[0])], probe[self._levels_of(pair[1])] = labels[0], -labels[1]
-            return probe
-        # Random effects, less the solution that fits the same values, are a random vector of the null space.
-        probe = 1e3 * np.random.default_rng(0).normal(size=len(probe))
-        sums = self.totals * probe
+        ((pair, labels),) = self.components.items()
+        probe[self._levels_of(pair[0])], probe[self._levels_of(pair[1])] = labels[0], -labels[1]
+        return probe
+
+    @cached_property
+    def rank_is_exact(self) -> bool:
+        """Otherwise `rank` is an upper bound."""
+        if len(self.sizes) == 2 or self._is_counted:
+            return True
+        return bool(np.abs(self._null_vectors[:, 1:]).max() < 1e-3)
+
+    @cached_property
+    def _null_vectors(self) -> Floats:
+        """Random effects, less the solution that fits the same values, are a random vector of the null space.
+
+        All but the first are zero on the levels held at zero, so they vanish unless some redundancy was missed.
+        """
+        effects = 1e3 * np.random.default_rng(0).normal(size=(len(self.totals), 3))
+        is_held = np.ones(len(effects), dtype=bool)
+        is_held[self.main] = is_held[self.free] = False
+        effects[is_held, 1:] = 0.0
+        sums = self.totals[:, None] * effects
         for (a, b), table in self._crossed.items():
-            sums[self._levels_of(a)] += table @ probe[self._levels_of(b)]
-            sums[self._levels_of(b)] += table.T @ probe[self._levels_of(a)]
-        return probe - self.solve(sums[:, None], 1e-12)[:, 0]
+            sums[self._levels_of(a)] += table @ effects[self._levels_of(b)]
+            sums[self._levels_of(b)] += table.T @ effects[self._levels_of(a)]
+        return effects - self.solve(sums, 1e-12)
 
     @property
     def has_leverage(self) -> bool:

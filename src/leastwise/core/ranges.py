@@ -129,7 +129,7 @@ def fit_exactly(sample: Sample, ranges: Ranges, robust: bool) -> Fits:
     yardstick = np.where(yardstick > 0, yardstick, np.inf).min(axis=0)
     error = growth + np.sqrt(growth) * np.sqrt(exposure) / yardstick + exposure / np.where(stays, rss, np.inf)
     error = _UNIT * error + (4 + p) * ROUNDING
-    for j in np.flatnonzero((norms**2 < SMALLEST_SQUARE).any(axis=1)):
+    for j in np.flatnonzero((norms**2 < SMALLEST_SQUARE).any(axis=1)).tolist():
         first, last = ranges.starts[0], ranges.stops[-1]
         filled = np.concatenate([[0], np.cumsum(rounded(sample.values)[j, first:last] != 0)])
         error[(norms[j] ** 2 < SMALLEST_SQUARE) & (filled[ranges.stops - first] > filled[ranges.starts - first])] = (
@@ -194,4 +194,4 @@ def _sandwich(sample: Sample, ranges: Ranges, shift: Extended, mix: Extended, br
     scores = left.hi[-1] * (1.0 if sample.weights is None else sample.weights[rows])
     influence = scores * sum(of_column[:, lane] * q for of_column, q in zip(bread, left.hi[:-1], strict=True))
     squares = influence * influence / (1.0 if sample.counts is None else sample.counts[rows])
-    return np.add.reduceat(squares, firsts, axis=1)  # type: ignore[no-any-return]
+    return np.add.reduceat(squares, firsts, axis=1)

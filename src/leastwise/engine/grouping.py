@@ -14,6 +14,7 @@ from leastwise.core.arrays import Floats, Ints, Mask
 from leastwise.core.extended import Extended, Reals, rounded
 from leastwise.core.lazy import cached_property
 from leastwise.core.ranges import Sample
+from leastwise.core.solve import CAREFUL_ROWS
 from leastwise.data.factor import Factor, Level, Levels
 from leastwise.engine.labels import typed_levels
 from leastwise.engine.model import Model
@@ -104,7 +105,7 @@ def gather(model: Model, by: tuple[str, ...]) -> Gathered:
     """`model` is the fit to all rows, whose design every group shares."""
     if not model.names:
         raise LeastwiseError("The formula has no columns to fit. Give it a term or an intercept.")
-    spans = by_span(model, partial(_pieces, by), "Fitting", block_rows=2**17, exact=not model.plan.is_plain)
+    spans = by_span(model, partial(_pieces, by), "Fitting", labels=by, block_rows=2**17, exact=not model.plan.is_plain)
     pieces = [piece for span in spans for piece in span]
     covered = np.cumsum([0, *(piece.covered for piece in pieces)])
     complete = None
@@ -162,19 +163,25 @@ def _grouped(by: tuple[str, ...], factors: list[Factor], rows: int) -> tuple[Key
     if not by:
         return Keys((), (), ()), None, np.array([0, rows])
     codes, order = [factor.codes for factor in factors], None
-    if any(own.min() < 0 for own in codes):
+    if has_gaps := any(own.min() < 0 for own in codes):
         order = np.flatnonzero(np.minimum.reduce(codes) >= 0)
     if len(by) > 1 or order is not None or (codes[0][1:] < codes[0][:-1]).any():
-        # NumPy's stable sort of 16-bit keys is a radix sort, several times quicker than that of wider ones.
         for factor in reversed(factors):
-            for shift in range(0, (len(factor.levels) - 1).bit_length() or 1, 16):
-                digits = (factor.codes >> shift).astype(np.uint16)
-                order = digits.argsort(kind="stable") if order is None else order[digits[order].argsort(kind="stable")]
+            by_level = _stable_order(factor.codes if order is None else factor.codes[order], len(factor.levels))
+            order = by_level if order is None else order[by_level]
     if len(by) == 1:
-        sizes = np.bincount(codes[0] + 1)[1:]
+        sizes = np.bincount(codes[0][codes[0] >= 0] if has_gaps else codes[0])
         present = np.flatnonzero(sizes)
         return Keys(by, (factors[0].levels,), (present,)), order, np.concatenate([[0], np.cumsum(sizes[present])])
     codes = [own[order] for own in codes]
     firsts = np.flatnonzero(np.concatenate([[True], np.any([own[1:] != own[:-1] for own in codes], axis=0)]))
     keys = Keys(by, tuple(factor.levels for factor in factors), tuple(own[firsts] for own in codes))
     return keys, order, np.append(firsts, len(codes[0]))
+
+
+def _stable_order(codes: Ints, levels: int) -> Ints:
+    if len(codes) <= CAREFUL_ROWS:
+        return codes.argsort(kind="stable")
+    from leastwise.core.level_kernels import order_by_level
+
+    return order_by_level(np.require(codes, np.int32, ["C", "W"]), levels)

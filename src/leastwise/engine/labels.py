@@ -11,15 +11,14 @@ from leastwise.data.factor import Levels
 
 def typed_levels(levels: Levels, kind: Kind, codes: Ints | None = None) -> Any:
     """The levels, or those at `codes`, in a type that joins with the column that they came from."""
-    values = levels.values
+    values, types = levels.values, set(map(type, levels.values))
     if kind in ("date", "datetime"):
         array = np.array(values, dtype="datetime64")
         if kind == "datetime" and np.datetime_data(array.dtype)[0] != "ns":
             array = array.astype("datetime64[us]")
-    elif kind in ("number", "boolean") and not any(isinstance(level, str) for level in values):
+    elif kind in ("number", "boolean") and str not in types:
         array = np.array(values)
     else:
-        alike = len(set(map(type, values))) == 1
-        array = np.array(values if alike else [str(level) for level in values], dtype=object)
+        array = np.array(values if len(types) == 1 else [str(level) for level in values], dtype=object)
     array = array if codes is None else array[codes]
     return array.tolist() if array.dtype == object else array

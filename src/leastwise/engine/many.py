@@ -64,11 +64,11 @@ class Many:
     @property
     def r2(self) -> Floats:
         total = np.hypot(self.explained[0], self.fits.residual_norm)
-        return (self.explained[0] / np.where(total > 0, total, np.nan)) ** 2  # type: ignore[no-any-return]
+        return (self.explained[0] / np.where(total > 0, total, np.nan)) ** 2
 
     @property
     def digits(self) -> Ints:
-        return np.clip(np.floor(-np.log10(np.nan_to_num(self.fits.error, nan=1.0))), 0, 15).astype(np.int64)  # type: ignore[no-any-return]
+        return np.clip(np.floor(-np.log10(np.nan_to_num(self.fits.error, nan=1.0))), 0, 15).astype(np.int64)
 
     def problems(self) -> dict[str, Mask]:
         """Which models each kind of note is about."""

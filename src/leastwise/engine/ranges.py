@@ -38,8 +38,7 @@ def fit_ranges(sample: Sample, ranges: Ranges, robust: bool = False) -> Fits:
 
 def _in_units(sample: Sample, ranges: Ranges, robust: bool) -> Fits:
     """Work in units in which no square overflows."""
-    values = rounded(sample.values)
-    scale = safe_scale(np.maximum(values.max(axis=1), -values.min(axis=1)))
+    scale = safe_scale(np.array([max(column.max(), -column.min()) for column in rounded(sample.values)]))
     root = 1.0 if sample.weights is None else float(safe_scale(np.sqrt(sample.weights.max())))
     if root == 1 and (scale == 1).all():
         return _fitted(sample, ranges, robust)
@@ -78,14 +77,16 @@ def _fit_quickly(sample: Sample, ranges: Ranges, fits: Fits) -> None:
     packed, lanes = size * (size + 1) // 2, kernels.LANES
     values = np.ascontiguousarray(rounded(sample.values))
     tails: Floats = np.ascontiguousarray(sample.values.lo) if isinstance(sample.values, Extended) else np.empty((0, 0))
-    weights = np.empty(0) if sample.weights is None else np.require(sample.weights, requirements="CW")
+    weights = np.empty(0) if sample.weights is None else np.require(sample.weights, requirements=["C", "W"])
 
     def of_task(task: slice) -> None:
         starts, stops, n = ranges.at(task)
         is_apart = bool((starts[1:] >= stops[:-1]).all())
-        distinct = 1 if is_apart else min(int((stops - starts).max()), np.count_nonzero(starts[1:] != starts[:-1]) + 1)
+        moves = int(np.count_nonzero(starts[1:] != starts[:-1]))
+        distinct = 1 if is_apart else min(int((stops - starts).max()), moves + 1)
+        coef, se, residual_norm, explained_norm, error = (part[task] for part in fits)
         kernels.fit_ranges(
-            values, tails, weights, sample.intercept, starts, stops, n, *(part[task] for part in fits),
+            values, tails, weights, sample.intercept, starts, stops, n, coef, se, residual_norm, explained_norm, error,
             np.empty((distinct + 1, packed)), np.zeros((4, packed)), np.ones((packed, lanes)),
             np.empty((packed, lanes)), np.zeros((4, size, lanes)), np.empty((8, lanes)),
         )  # fmt: skip

@@ -128,13 +128,14 @@ class ModelWithOwnRows(Model):
 
 def by_span(
     model: Model, work: Callable[[Iterator[Rows]], Result], purpose: str, *, also: Sequence[str] = (),
-    new: Source | None = None, block_rows: int | None = None, exact: bool = False,
+    new: Source | None = None, block_rows: int | None = None, exact: bool = False, labels: Sequence[str] = (),
 ) -> Iterator[Result]:  # fmt: skip
     """Apply `work` to the blocks of each span of the fitted rows, in parallel, and yield its results in order.
 
     `purpose` names the job if the data is not to be had, and `also` lists other columns that `work` reads.
     With `new`, the rows are that source's: they need only the predictors, and have no residuals.
-    `exact` asks for double-double values even where this model could do without.
+    `exact` asks for double-double values even where this model could do without. `labels` are columns that `work`
+    reads as factors: they are coded once for each table, where threads would otherwise each do so.
     """
     plan, design, tally = model.plan, model.design, model.statistic.tally
     source, fitted = new or model.rows_for(purpose), new is None
@@ -149,6 +150,8 @@ def by_span(
     def of_table(table: Table) -> Iterator[Result]:
         screen = screen_for(plan, table) if fitted else Screen(table, names, plan.kinds)
         evaluator, trusted = Evaluator(design, table), frozenset(names if clean else ())
+        for name in labels:
+            _ = table.column(name).factor
         make = model.rows_in(table, not fitted) if isinstance(model, ModelWithOwnRows) else Rows
 
         def rows_of(complete: Complete) -> Rows:
@@ -157,7 +160,7 @@ def by_span(
 
         return in_order(lambda span: work(map(rows_of, screen.blocks(span, size, None, trusted))), spans_of(table.rows))
 
-    return scan(source, tuple(dict.fromkeys([*names, *also])), of_table)
+    return scan(source, tuple(dict.fromkeys([*names, *also, *labels])), of_table)
 
 
 def map_rows(

@@ -12,6 +12,7 @@ from leastwise.core.arrays import Floats, Ints
 from leastwise.core.distributions import f_p_value, t_p_value, t_quantile
 from leastwise.data.output import Frame, frame
 from leastwise.engine.many import Groups, Many, Windows
+from leastwise.engine.threads import in_order
 from leastwise.fitted.fit import Fit
 from leastwise.fitted.members import for_json
 from leastwise.fitted.named import UnknownName, read_only
@@ -32,7 +33,9 @@ def _tests(many: Many, level: float) -> TTests:
     distinct, places = np.unique(many.df_resid, return_inverse=True)
     margin = se * t_quantile((1 + require_level(level)) / 2, distinct)[places, None]
     statistic = coef / np.where(se > 0, se, np.nan)
-    p_value = t_p_value(statistic, many.df_resid[:, None])
+    df, step = many.df_resid[:, None], 2**15 // coef.shape[1] + 1
+    shares = [slice(start, start + step) for start in range(0, len(df), step)]
+    p_value = np.concatenate(list(in_order(lambda rows: t_p_value(statistic[rows], df[rows]), shares)))
     return TTests(coef.copy(), se.copy(), statistic, p_value, coef - margin, coef + margin)
 
 
@@ -104,8 +107,8 @@ class _ManyFits(Generic[Kind]):
         pooled = self._many.pooled
         tally, spec = pooled.statistic.tally, pooled.plan.spec
         rows = f"{tally.used:,} used, {f'{tally.read - tally.used:,}' if tally.read > tally.used else 'none'} dropped"
-        weighting = [(label, name) for label, name in (("Weights", spec.weights), ("Counts", spec.counts)) if name]
-        return [*more, ("Rows", rows), *weighting]
+        weighting = {"Weights": spec.weights, "Counts": spec.counts}
+        return [*more, ("Rows", rows), *((label, name) for label, name in weighting.items() if name)]
 
     def _spread(self) -> Document:
         """How each coefficient varies over the models."""
@@ -261,7 +264,7 @@ class RollingFits(_ManyFits[Windows]):
         from leastwise.report.blocks import Facts, Heading, Notes
         from leastwise.report.table import Document
 
-        fitted = f"{counted(np.count_nonzero(self._many.is_fitted), 'window')} fitted, {self._many.description}"
+        fitted = f"{counted(int(self._many.is_fitted.sum()), 'window')} fitted, {self._many.description}"
         blocks = [Heading(self.formula), Facts(self._facts(("Windows", fitted))), *self._spread().blocks]
         return Document([*blocks, *([Notes(self.notes)] if self.notes else [])])
 

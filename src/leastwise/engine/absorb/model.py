@@ -56,9 +56,12 @@ class WithinPlan(Plan):
         return tuple(dict.fromkeys([*(name for v in variables for name in v.expression.columns), *self.absorbed]))
 
 
+def _members(plan: Plan, intercept: bool) -> dict[str, Any]:
+    return {member.name: getattr(plan, member.name) for member in fields(Plan)} | {"intercept": intercept}
+
+
 def within_design(design: Design, absorbed: tuple[str, ...]) -> Design:
-    members = {member.name: getattr(design.plan, member.name) for member in fields(Plan)}
-    return replace(design, plan=WithinPlan(**members | {"intercept": False}, absorbed=absorbed))
+    return replace(design, plan=WithinPlan(**_members(design.plan, intercept=False), absorbed=absorbed))
 
 
 def solved_within(statistic: Statistic, absorbed_rank: int, may_give_up: bool = False) -> list[Solution]:
@@ -174,7 +177,7 @@ class AbsorbedModel(ModelWithOwnRows):
         if not absorption.rank_is_exact:
             yield Note(
                 "df_bound",
-                "With three or more large factors, only the levels that a pair of factors makes redundant are found. "
+                "The absorbed factors are redundant in a way that no pair of them shows, and too large to count how. "
                 "The residual degrees of freedom are a lower bound, so standard errors may be slightly too large.",
                 "The coefficients and the likelihood are not affected.",
             )
@@ -249,7 +252,9 @@ def with_intercept(plan: Plan) -> Plan:
     """The absorbed factors span a constant whatever the formula says, so its own factors take contrasts."""
     if plan.intercept:
         return plan
-    spec = replace(plan.spec, formula=f"{plan.spec.formula} + 1")
+    if isinstance(plan, WithinPlan):
+        return Plan(**_members(plan, intercept=True))
+    spec = plan.spec._replace(formula=f"{plan.spec.formula} + 1")
     return replace(replanned(spec, plan.kinds, plan.others), spec=plan.spec)
 
 
@@ -319,9 +324,9 @@ class AbsorbedRows(Rows):
         if len(self._codes) == 1:
             return scale / absorption.totals[self._codes[0]] * scale  # type: ignore[no-any-return]
         if system is None or not system.has_leverage:
-            reason = "a saved model does not hold" if system is None else "cannot be had for so many levels of"
+            reason = "the model has been saved" if system is None else "they have so many levels"
             raise LeastwiseError(
-                f"This needs each row's leverage, which {reason} {'for ' * (system is None)}several absorbed factors. "
+                f"This needs each row's leverage, which several absorbed factors do not give when {reason}. "
                 "Use HC1 or clustered errors, and predict without intervals."
             )
         return system.leverage(self._codes) * scale * scale
