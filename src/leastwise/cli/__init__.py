@@ -1,5 +1,7 @@
 """The `leastwise` command."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -14,6 +16,9 @@ COMMANDS = ("fit", "anova", "test", "compare", "predict", "check", "report", "si
 
 def main() -> None:
     """Run the command line. A refusal goes to standard error and exits with 2."""
+    # Start-up makes a great many objects and no garbage, so collecting then, or at exit, only takes time.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     import typer
 
     from leastwise.cli.app import build_app

@@ -15,7 +15,7 @@ Floats = NDArray[np.float64]
 # Below this, SciPy's areas may have passed through subnormal numbers, and continued fractions take over.
 _FAR = 1e-200
 # So far out, the fractions settle in about ten terms.
-_FRACTION_TERMS = 60
+_FRACTION_TERMS = 20
 
 
 def t_p_value(t: ArrayLike, df: ArrayLike) -> Floats:

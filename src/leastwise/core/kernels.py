@@ -34,7 +34,7 @@ def _add_to(sums: Floats, i: int, j: int, hi: float, lo: float) -> None:
 
 
 @inner
-def _load(tile: Floats, row: int, place: Ints, start: int, count: int, shift: float, scale: float) -> None:
+def load_column(tile: Floats, row: int, place: Ints, start: int, count: int, shift: float, scale: float) -> None:
     """Copy part of the column at `place`, which is its address and its stride in doubles."""
     stride = place[1]
     column = doubles_at(place[0] + 8 * stride * start)
@@ -91,7 +91,7 @@ def _add_latest(sums: Floats, latest: Floats, dense: int) -> None:
 
 
 @inner
-def _add_dense(sums: Floats, tile: Floats, dense: int, count: int, latest: Floats) -> None:
+def add_dense(sums: Floats, tile: Floats, dense: int, count: int, latest: Floats) -> None:
     for a in range(0, dense, 3):
         for b in range(0, a + 1, 3):
             _multiply_three_by_three(latest, tile, a, b, count)
@@ -184,7 +184,7 @@ def add_plain(
     for start in range(0, rows, _PLAIN_TILE):
         count = min(_PLAIN_TILE, rows - start)
         for j in range(1, dense):
-            _load(tile, j, places[j], start, count, shift[j], scale[j])
+            load_column(tile, j, places[j], start, count, shift[j], scale[j])
         for j in range(len(watched)):
             watched[j, 3] += _digest_rows(watched[j], start, count)
         if len(weights):
@@ -223,10 +223,10 @@ def add_extended(
         for i in range(count):
             tile[0, i], tails[0, i] = 1.0, 0.0
         for j in range(1, values):
-            _load(tile, j, places[j], start, count, 0.0, scale[j])
+            load_column(tile, j, places[j], start, count, 0.0, scale[j])
             his, los, minus_shift = tile[j], tails[j], -shift[j] * scale[j]
             if tail_places[j, 0]:
-                _load(tails, j, tail_places[j], start, count, 0.0, scale[j])
+                load_column(tails, j, tail_places[j], start, count, 0.0, scale[j])
                 for i in range(count):
                     his[i], los[i] = pair_sum(his[i], los[i], minus_shift, 0.0)
             else:

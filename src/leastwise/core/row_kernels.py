@@ -9,8 +9,8 @@ from leastwise.core.arrays import Floats, Ints
 from leastwise.core.block import Block, Origin
 from leastwise.core.compiled import add_product, bare_kernel, fma, inner, prefetch
 from leastwise.core.extended import rounded
-from leastwise.core.kernels import _add_dense, _load
-from leastwise.core.summing import _aligned_zeros, _places
+from leastwise.core.kernels import add_dense, load_column
+from leastwise.core.summing import aligned_zeros, places_of
 
 TILE = 128
 # Rows a whole number of pages apart would compete for the same cache sets.
@@ -56,8 +56,8 @@ def values_and_squares(block: Block, origin: Origin, to_value: Floats, to_q: Flo
 
 
 def _reading(block: Block, origin: Origin) -> tuple[int, Ints, Floats, Floats, Floats, Floats]:
-    tile, other = _aligned_zeros((2, block.layout.dense + 5, TILE_STRIDE))
-    return block.rows, _places([rounded(value) for value in block.values]), origin.shift, origin.scale, tile, other
+    tile, other = aligned_zeros((2, block.layout.dense + 5, TILE_STRIDE))
+    return block.rows, places_of([rounded(value) for value in block.values]), origin.shift, origin.scale, tile, other
 
 
 def _dense(values: Floats | None) -> Floats:
@@ -76,7 +76,7 @@ def _load_tile(tile: Floats, places: Ints, shift: Floats, scale: Floats, start: 
     for i in range(count):
         tile[0, i] = 1.0
     for j in range(1, len(places)):
-        _load(tile, j, places[j], start, count, shift[j], scale[j])
+        load_column(tile, j, places[j], start, count, shift[j], scale[j])
         if places[j, 1] == 1:
             for line in range(TILE // 8):
                 prefetch(places[j, 0] + 8 * (start + TILE) + 64 * line)
@@ -128,7 +128,7 @@ def _add_score_products(
             coordinate = q[k]
             for i in range(count):
                 coordinate[i] *= factor[i]
-        _add_dense(sums, q, rank, count, nine)
+        add_dense(sums, q, rank, count, nine)
     return largest
 
 

@@ -110,13 +110,13 @@ class _KernelSummer(Summer):
         self._run = max(4096, layout.size**2 // 16) if layout.slots else 2**62
         self._unfolded = 0
         self._slots = np.array([slot[:3] for slot in layout.slots], dtype=np.int64).reshape(-1, 3)
-        self._tiles = _aligned_zeros((2, len(layout.computed) + 2, kernels.TILE_STRIDE))
+        self._tiles = aligned_zeros((2, len(layout.computed) + 2, kernels.TILE_STRIDE))
         tilt = np.zeros((0, 0)) if origin.tilt is None else origin.tilt
         self._tilt = np.ascontiguousarray(tilt if tilt[layout.dense :].any() else tilt[: layout.dense])
 
     def add(self, block: Block, watch: Watch | None = None) -> None:
         layout, origin, kernels = self.layout, self.origin, self._kernels
-        places = _places([rounded(value) for value in block.values])
+        places = places_of([rounded(value) for value in block.values])
         weights = np.empty(0) if block.weights is None else np.require(block.weights, requirements="CW")
         first_response = layout.response_columns.start
         plain = self.precision is Precision.PLAIN
@@ -128,7 +128,7 @@ class _KernelSummer(Summer):
             )  # fmt: skip
             if not layout.slots:
                 return
-        tails = _places([value.lo if isinstance(value, Extended) else None for value in block.values])
+        tails = places_of([value.lo if isinstance(value, Extended) else None for value in block.values])
         cells = np.array(block.cells, dtype=np.int32).reshape(len(block.cells), block.rows)
         norms = np.empty(layout.dense)
         for start in range(0, block.rows, self._run):
@@ -158,13 +158,13 @@ class _KernelSummer(Summer):
         return sums, unit
 
 
-def _places(columns: Sequence[Floats | None]) -> Ints:
+def places_of(columns: Sequence[Floats | None]) -> Ints:
     """The address and stride of each column, after a row for the constant."""
     found = [(0, 0) if c is None else (c.__array_interface__["data"][0], c.strides[0] // 8) for c in columns]
     return np.array([(0, 0), *found], dtype=np.int64)
 
 
-def _aligned_zeros(shape: tuple[int, int, int]) -> Floats:
+def aligned_zeros(shape: tuple[int, int, int]) -> Floats:
     """Zeros that start on a cache line, so that no vector load straddles two."""
     size = shape[0] * shape[1] * shape[2]
     space = np.zeros(size + 8)

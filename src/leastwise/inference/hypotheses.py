@@ -176,7 +176,10 @@ def tests_of(model: Model, null: Hypothesis) -> Tests:
     df, caveats = degrees_for(model, equations.matrix)
     if isinstance(model, LikelihoodModel):
         squares = {"Wald": wald}
-        if not model.is_reml:
+        if model.source is None:
+            message = "The likelihood ratio needs the data, which a saved model does not hold."
+            notes.append(Note("needs_data", message, "Fit the model to the data again.", warns=True))
+        elif not model.is_reml:
             lower = model.restricted_likelihood()(equations.matrix, equations.values)
             squares["LR"] = float(np.maximum(2 * (model.loglik - lower), 0.0))
     elif model.covariance is not None:

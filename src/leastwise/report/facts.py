@@ -31,6 +31,7 @@ def facts_of(model: Model, level: float = 0.95) -> SummaryFacts:
         level=level,
         covariance="classical" if model.covariance is None else model.covariance.name,
         df=model.df,
+        has_own_df=model.covariance is not None and model.covariance.coefficient_df is not None,
         n=model.n,
         rows_dropped=tally.read - tally.used,
         weights=spec.weights,

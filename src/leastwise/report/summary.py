@@ -54,6 +54,8 @@ class SummaryFacts:
     covariance, df
         The name of the standard errors, such as ``"HC3"`` or ``"clustered by firm (50 clusters)"``, and the
         degrees of freedom of their t distribution, which are infinite for z tests.
+    has_own_df
+        Whether each coefficient has its own degrees of freedom, so that `df` is only that of joint tests.
     n, rows_dropped
         The observations fitted (with `counts`, the sum of those), and the rows left out.
     weights, counts
@@ -77,6 +79,7 @@ class SummaryFacts:
     aliased: Collection[str] = ()
     level: float = 0.95
     covariance: str = "classical"
+    has_own_df: bool = False
     rows_dropped: int = 0
     weights: str | None = None
     counts: str | None = None
@@ -147,6 +150,8 @@ def _degrees_of_freedom(df: float) -> str:
 
 def _inference(facts: SummaryFacts) -> str:
     tests = "large-sample z tests" if math.isinf(facts.df) else f"t with {_degrees_of_freedom(facts.df)}"
+    if facts.has_own_df:
+        tests = "t with Satterthwaite's degrees of freedom"
     return f"Standard errors: {facts.covariance}; {tests}."
 
 
@@ -172,8 +177,7 @@ def _estimates(
     if values.log10_p is not None:
         threshold = math.log10(1 - facts.level)
         columns["p"] = [
-            Cell(format_p(log), "strong" if log < threshold else "plain", on_point=False)
-            for log in values.log10_p
+            Cell(format_p(log), "strong" if log < threshold else "plain", on_point=False) for log in values.log10_p
         ]
     columns["lower"] = list(map(format_estimate, values.conf_low, decimals))
     columns["upper"] = list(map(format_estimate, values.conf_high, decimals))
