@@ -213,7 +213,9 @@ def test_every_kind_of_fit_has_a_report_and_a_column(kind, tmp_path):
     text = make().report(tmp_path / "page.html").read_text(encoding="utf-8")
     assert text.count("<img") == pictures
     assert phrase in text
-    assert "nan" not in lw.side_by_side(make(), lw.fit("mpg ~ wt", CARS)).text()
+    table = lw.side_by_side(make(), lw.fit("mpg ~ wt", CARS, cluster="carb")).text()
+    assert "nan" not in table
+    assert max(map(len, table.splitlines())) <= 72
 
 
 def test_a_saved_model_has_a_report_without_rows(tmp_path):

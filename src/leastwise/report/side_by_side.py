@@ -3,12 +3,12 @@
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import groupby
+from itertools import groupby, zip_longest
 from numbers import Integral, Real
 from typing import Literal
 
 from leastwise.notes import LeastwiseError, counted, suggestion
-from leastwise.report.blocks import Cell, Column, Row, Table
+from leastwise.report.blocks import Cell, Column, Row, Table, wrap
 from leastwise.report.numbers import (
     estimate_decimals,
     format_count,
@@ -31,6 +31,7 @@ _BENEATH = {
     "statistic": "Test statistics in parentheses.",
     None: "",
 }
+_WIDEST = 20
 _STARS = (0.05, 0.01, 0.001)
 # For each statistic: its label, its value and its format.
 _STATISTICS: dict[str, Callable[[SummaryFacts], tuple[str, float | None, Callable[[float], str]]]] = {
@@ -92,9 +93,7 @@ def side_by_side(
     if not models:
         raise LeastwiseError("There are no models to tabulate. Pass at least one.")
     if beneath not in _BENEATH:
-        raise LeastwiseError(
-            f"beneath must be 'std_error', 'interval', 'statistic' or None, not {beneath!r}."
-        )
+        raise LeastwiseError(f"beneath must be 'std_error', 'interval', 'statistic' or None, not {beneath!r}.")
     if digits is not None and not (isinstance(digits, Integral) and 0 <= digits <= 15):
         raise LeastwiseError(f"digits must be a whole number from 0 to 15, not {digits!r}.")
     if beneath == "interval" and len({model.level for model in models}) > 1:
@@ -109,9 +108,7 @@ def side_by_side(
     known = [*terms, *own, *(model.response for model in models if model.response)]
     for name in labels:
         if name not in known:
-            raise LeastwiseError(
-                f"labels has {name!r}, which no model has. {suggestion(name, known, 'names')}"
-            )
+            raise LeastwiseError(f"labels has {name!r}, which no model has. {suggestion(name, known, 'names')}")
     shown = [*terms, *own] if keep is None else _matching("keep", keep, [*terms, *own])
     hidden = set(_matching("drop", drop, [*terms, *own]))
 
@@ -157,9 +154,7 @@ def _thresholds(stars: bool | Sequence[float]) -> list[float]:
     if isinstance(stars, bool):
         return list(_STARS) if stars else []
     if not isinstance(stars, Iterable) or not all(isinstance(p, Real) and 0 < p < 1 for p in stars):
-        raise LeastwiseError(
-            f"stars must be True, False or p-values such as (0.1, 0.05, 0.01), not {stars!r}."
-        )
+        raise LeastwiseError(f"stars must be True, False or p-values such as (0.1, 0.05, 0.01), not {stars!r}.")
     return sorted(set(stars), reverse=True)
 
 
@@ -176,8 +171,7 @@ def _matching(option: str, patterns: str | Sequence[str], names: list[str]) -> l
         matches = [pattern] if pattern in names else list(filter(expression.fullmatch, names))
         if not matches:
             raise LeastwiseError(
-                f"{option} has {pattern!r}, which matches no coefficient. "
-                + suggestion(pattern, names, "coefficients")
+                f"{option} has {pattern!r}, which matches no coefficient. " + suggestion(pattern, names, "coefficients")
             )
         found += matches
     return found
@@ -213,9 +207,7 @@ def _nonzero(error: float, decimals: int) -> str:
     return format_number(error, 2) if 0 < error <= 0.5 * 10.0**-decimals else format_fixed(error, decimals)
 
 
-def _estimate_rows(
-    entries: list[_Entries], wanted: list[str], labels: Mapping[str, str]
-) -> list[list[Cell | str]]:
+def _estimate_rows(entries: list[_Entries], wanted: list[str], labels: Mapping[str, str]) -> list[list[Cell | str]]:
     merged: dict[str, list[str]] = {}
     for name in wanted:
         merged.setdefault(labels.get(name, name), []).append(name)
@@ -245,14 +237,10 @@ def _statistic_rows(models: Sequence[SummaryFacts], statistics: Sequence[str]) -
     rows = []
     for name in statistics:
         if name not in _STATISTICS:
-            raise LeastwiseError(
-                f"There is no statistic {name!r}. {suggestion(name, _STATISTICS, 'statistics')}"
-            )
+            raise LeastwiseError(f"There is no statistic {name!r}. {suggestion(name, _STATISTICS, 'statistics')}")
         # An uncentred or within R² has its own label, and so its own row: the kinds cannot be compared.
         found = map(_STATISTICS[name], models)
-        rows += _rows_by_label(
-            [{} if value is None else {label: show(value)} for label, value, show in found]
-        )
+        rows += _rows_by_label([{} if value is None else {label: show(value)} for label, value, show in found])
     return rows
 
 
@@ -262,13 +250,18 @@ def _description_rows(models: Sequence[SummaryFacts]) -> list[list[Cell | str]]:
     for model in models:
         item = {"Weights": model.weights, "Counts": model.counts}
         if any(other.method != model.method for other in models):
-            item["Method"] = "Least squares" if model.method == SummaryFacts.method else model.method
+            item["Method"] = model.method.removesuffix(" = maximum likelihood")
         if any(other.covariance != model.covariance for other in models):
             item["Standard errors"] = model.covariance
         for label, value in model.extra:
             item[label] = "; ".join(filter(None, [item.get(label), value]))
         items.append({label: value for label, value in item.items() if value is not None})
-    return _rows_by_label(items)
+    rows: list[list[Cell | str]] = []
+    for label in dict.fromkeys(label for item in items for label in item):
+        # A long description runs on over several rows, so that the table still fits a page.
+        lines = zip_longest([label], *(wrap(item.get(label, ""), _WIDEST) for item in items), fillvalue="")
+        rows += [[first, *(Cell(text, on_point=False) for text in rest)] for first, *rest in lines]
+    return rows
 
 
 def _legend(models: Sequence[SummaryFacts], beneath: Beneath, thresholds: list[float]) -> list[str]:
