@@ -93,7 +93,7 @@ def windows(setting: Setting) -> Contest:
     )
 
 
-def absorbing(a: Any, b: Any, columns: int) -> Contest:
+def absorbing(a: Any, b: Any, columns: int, sparse: bool = False) -> Contest:
     """The noise sums to zero in every cell and is orthogonal to the columns, so the slopes are known exactly."""
     rng = np.random.default_rng(2)
     half, slopes = len(a), np.arange(1.0, columns + 1)
@@ -117,7 +117,9 @@ def absorbing(a: Any, b: Any, columns: int) -> Contest:
         import pyfixest
 
         table = frame.to_pandas()
-        return lambda: pyfixest.feols(f"{formula} | a + b", table, vcov="iid")
+        # Its default solver takes most of a minute on sparsely connected levels, so it gets the one meant for them.
+        solver = pyfixest.LsmrDemeaner() if sparse else None
+        return lambda: pyfixest.feols(f"{formula} | a + b", table, vcov="iid", demeaner=solver)
 
     return Contest(
         Call("leastwise", lambda: ours, lambda result: result[0]),
@@ -138,7 +140,7 @@ def workers_and_firms(local: bool) -> Callable[[Setting], Contest]:
         rng, workers, firms, periods = np.random.default_rng(1), setting.rows(10**5), setting.rows(10**4), 5
         steps = rng.integers(1, 20 if local else firms, (workers, periods)) * (rng.random((workers, periods)) < 0.05)
         firm = (rng.integers(0, firms, (workers, 1)) + steps.cumsum(axis=1)) % firms
-        return absorbing(np.arange(workers).repeat(periods), firm.ravel(), 3)
+        return absorbing(np.arange(workers).repeat(periods), firm.ravel(), 3, sparse=True)
 
     return build
 

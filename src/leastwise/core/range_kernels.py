@@ -6,12 +6,14 @@ It decides nothing. Where rank, a perfect fit or underflow is in doubt, it repor
 import numpy as np
 
 from leastwise.core.arrays import ROUNDING, Floats, Ints
-from leastwise.core.compiled import bare_kernel, inner, two_sum
+from leastwise.core.compiled import add_product, bare_kernel, inner, two_sum
 from leastwise.core.factorization import RANK_TOLERANCE
 from leastwise.core.ranges import SMALLEST_SQUARE
 
 LANES = 72
 """Ranges solved side by side, in vector registers. A power of two would make them compete for cache sets."""
+RUN = 64
+"""Rows whose products are added in one vector loop: so few that they round about as one product does."""
 
 
 @inner
@@ -36,6 +38,33 @@ def _add_row(work: Floats, values: Floats, tails: Floats, weights: Floats, row: 
             work[0, place], lost = two_sum(work[0, place], weighted * work[2, j])
             work[1, place] += lost
             place += np.uint64(1)
+
+
+@inner
+def _add_run(
+    work: Floats, tile: Floats, values: Floats, tails: Floats, weights: Floats, start: int, count: int
+) -> None:  # fmt: skip
+    """As `_add_row`, for up to `RUN` rows whose separate sums no range needs. `tile` has a spare last row."""
+    size = len(values)
+    for j in range(size):
+        shift = work[3, j]
+        for i in range(count):
+            tile[j, i] = values[j, np.uint64(start + i)] - shift
+    for j in range(len(tails)):
+        for i in range(count):
+            tile[j, i] += tails[j, np.uint64(start + i)]
+    for a in range(size):
+        weighted = a
+        if len(weights):
+            weighted = size
+            for i in range(count):
+                tile[size, i] = tile[a, i] * weights[np.uint64(start + i)]
+        for b in range(a + 1):
+            total = 0.0
+            for i in range(count):
+                total = add_product(total, tile[np.uint64(weighted), i], tile[b, i])
+            work[0, _at(a, b)], lost = two_sum(work[0, _at(a, b)], total)
+            work[1, _at(a, b)] += lost
 
 
 @inner
@@ -103,7 +132,7 @@ def solve_lanes(
             reach[lane] += uncentred * variances[j, lane]
             floor[lane] += uncentred * mix[_at(p, j), lane] ** 2
 
-    unit, margin = (4 + np.sqrt(size)) * ROUNDING, 4 * size * RANK_TOLERANCE**2
+    unit, margin = (6 + np.sqrt(size)) * ROUNDING, 4 * size * RANK_TOLERANCE**2
     for lane in range(count):
         out, rss = np.uint64(done + lane), sums[_at(p, p), lane]
         sigma[lane] = np.sqrt(rss / (n[out] - p))
@@ -125,7 +154,7 @@ def solve_lanes(
 def fit_ranges(
     values: Floats, tails: Floats, weights: Floats, intercept: bool, starts: Ints, stops: Ints, n: Floats,
     coef: Floats, se: Floats, residual_norm: Floats, explained_norm: Floats, error: Floats, left: Floats, work: Floats,
-    sums: Floats, mix: Floats, columns: Floats, scratch: Floats,
+    tile: Floats, sums: Floats, mix: Floats, columns: Floats, scratch: Floats,
 ) -> None:  # fmt: skip
     """Fill `coef` to `error`. `left` has room for the sums from each distinct start that shares an anchor."""
     size, packed, ranges = len(values), len(sums), len(starts)
@@ -141,6 +170,10 @@ def fit_ranges(
         row, stored = anchor, 0
         for r in range(after - 1, first - 1, -1):
             if r == after - 1 or starts[r] != starts[r + 1]:
+                while row - starts[r] > 2:
+                    count = min(RUN, row + 1 - starts[r])
+                    row -= count
+                    _add_run(work, tile, values, tails, weights, row + 1, count)
                 while row >= starts[r]:
                     _add_row(work, values, tails, weights, row)
                     row -= 1

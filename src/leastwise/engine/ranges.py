@@ -87,8 +87,8 @@ def _fit_quickly(sample: Sample, ranges: Ranges, fits: Fits) -> None:
         coef, se, residual_norm, explained_norm, error = (part[task] for part in fits)
         kernels.fit_ranges(
             values, tails, weights, sample.intercept, starts, stops, n, coef, se, residual_norm, explained_norm, error,
-            np.empty((distinct + 1, packed)), np.zeros((4, packed)), np.ones((packed, lanes)),
-            np.empty((packed, lanes)), np.zeros((4, size, lanes)), np.empty((8, lanes)),
+            np.empty((distinct + 1, packed)), np.zeros((4, packed)), np.empty((size + 1, kernels.RUN)),
+            np.ones((packed, lanes)), np.empty((packed, lanes)), np.zeros((4, size, lanes)), np.empty((8, lanes)),
         )  # fmt: skip
 
     # Each task sums its first range afresh, so long ranges get few.
