@@ -93,7 +93,7 @@ class LevelSystem:
         norms = np.sqrt(own.diagonal())
         reduced = reduced / norms / norms[:, None]
         _, pivots, rank, _ = linalg.lapack.dpstrf(reduced, tol=1e-11)
-        return kept.take(np.sort(pivots[: rank if reduced.max() > 1e-11 else 0] - 1))  # type: ignore[no-any-return]
+        return kept.take(np.sort(pivots[: rank if reduced.max() > 1e-11 else 0] - 1))
 
     @cached_property
     def _matrix(self) -> Any:

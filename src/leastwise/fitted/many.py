@@ -104,10 +104,11 @@ class _ManyFits(Generic[Kind]):
         return {"term": list(self.names) * len(self)} | columns
 
     def _facts(self, *more: tuple[str, str]) -> list[tuple[str, str]]:
-        pooled = self._many.pooled
+        many: Many = self._many
+        pooled = many.pooled
         tally, spec = pooled.statistic.tally, pooled.plan.spec
         rows = f"{tally.used:,} used, {f'{tally.read - tally.used:,}' if tally.read > tally.used else 'none'} dropped"
-        weighting = {"Weights": spec.weights, "Counts": spec.counts}
+        weighting: dict[str, str | None] = {"Weights": spec.weights, "Counts": spec.counts}
         return [*more, ("Rows", rows), *((label, name) for label, name in weighting.items() if name)]
 
     def _spread(self) -> Document:
