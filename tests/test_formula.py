@@ -162,9 +162,11 @@ def test_learned_constants_do_not_depend_on_blocks():
     assert_close(fit.vcov / fit.sigma2, np.diag([1 / len(whole), 1, 1, 1, 1, 1]), 1e-10, scale=1)
 
 
+SYMBOLS = "x z g h y . 0 1 2 0.5 1e400 -1 pi + + + - * / : ^ ** %in% %% ( ( ) ) , , ~ = == < & | ! [ ] ` \" 'a' \0 µ"
+FUNCTIONS = "I log poly bs ns C factor offset mean sd scale c cbind ifelse round tolower relevel"
 PIECES = [
-    *["x", "z", "g", "h", "y", ".", "0", "1", "2", "0.5", "1e400", "-1", "pi", "+", "+", "+", "-", "*", "/", ":", "^", "**", "%in%", "%%", "(", "(", ")", ")", ",", ",", "~", "=", "==", "<", "&", "|", "!", "[", "]", "`", '"', "'a'", "\x00", "µ"],
-    *(f"{f}(" for f in ["I", "log", "poly", "bs", "ns", "C", "factor", "offset", "mean", "sd", "scale", "c", "cbind", "ifelse", "round", "tolower", "relevel"]),
+    *SYMBOLS.split(),
+    *(f"{function}(" for function in FUNCTIONS.split()),
     *["df=", "knots=", "ref=", "raw=", "degree=", "boundary_knots=", "sum", "TRUE"],
 ]
 

@@ -100,7 +100,8 @@ def test_an_installation_with_nowhere_to_cache(tmp_path):
 
 def test_a_small_fit_loads_nothing_heavy():
     script = (
-        "import sys, leastwise as lw; print(lw.fit('y ~ x + g', {'x': [1, 2, 4, 3], 'y': [1, 3, 2, 7], 'g': list('aabb')}));"
+        "import sys, leastwise as lw;"
+        "print(lw.fit('y ~ x + g', {'x': [1, 2, 4, 3], 'y': [1, 3, 2, 7], 'g': list('aabb')}));"
         "print({'numba', 'pandas', 'polars', 'matplotlib', 'sklearn', 'dask', 'scipy.stats'} & set(sys.modules))"
     )
     env = os.environ | {"PYTHONUTF8": "1"}

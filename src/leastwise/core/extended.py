@@ -159,7 +159,7 @@ class Extended:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return np.shape(self.hi)
+        return tuple(np.shape(self.hi))
 
     @property
     def T(self) -> Extended:

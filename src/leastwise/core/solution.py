@@ -133,7 +133,7 @@ class Solution:
         """Orthonormal directions (rank × k) that span what the columns add to the constant."""
         if self.working_constant is None:
             return np.eye(self.rank)[:, int(self.spans_constant) :]
-        return np.linalg.qr(rounded(self.working_constant)[:, None], mode="complete")[0][:, 1:]  # type: ignore[no-any-return]
+        return np.linalg.qr(rounded(self.working_constant)[:, None], mode="complete")[0][:, 1:]
 
     @property
     def explained_norm(self) -> float:

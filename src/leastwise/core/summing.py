@@ -117,14 +117,14 @@ class _KernelSummer(Summer):
     def add(self, block: Block, watch: Watch | None = None) -> None:
         layout, origin, kernels = self.layout, self.origin, self._kernels
         places = places_of([rounded(value) for value in block.values])
-        weights = np.empty(0) if block.weights is None else np.require(block.weights, requirements="CW")
+        weights = np.empty(0) if block.weights is None else np.require(block.weights, requirements=["C", "W"])
         first_response = layout.response_columns.start
         plain = self.precision is Precision.PLAIN
         if plain:
             kernels.add_plain(
                 self._sums, block.rows, places[: layout.dense], origin.shift, origin.scale, self._tilt,
-                first_response, weights, origin.root_weight_scale, (watch or Watch()).advance(block.rows), self._tiles[0],
-                np.empty((layout.dense + 2,) * 2),
+                first_response, weights, origin.root_weight_scale, (watch or Watch()).advance(block.rows),
+                self._tiles[0], np.empty((layout.dense + 2,) * 2),
             )  # fmt: skip
             if not layout.slots:
                 return

@@ -63,10 +63,10 @@ def _as_number(times: NDArray[Any], kind: Kind) -> Numbers:
     elapsed = times - np.datetime64("1970-01-01") if times.dtype.kind == "M" else times
     unit = np.timedelta64(1, "D" if kind == "date" else "s")
     if np.datetime_data(elapsed.dtype)[0] != "ns":
-        return elapsed / unit
+        return np.asarray(elapsed / unit)
     # Nanoseconds since 1970 do not fit in a double, so the whole seconds are taken out first.
     whole = elapsed.astype("timedelta64[s]")
-    return whole / unit + (elapsed - whole) / unit
+    return np.asarray(whole / unit + (elapsed - whole) / unit)
 
 
 class ArrayColumn(Column):
@@ -120,7 +120,7 @@ def column_of(name: str, values: Any) -> Column:
 
         return _of_polars(name, pl.Series(values))
     if isinstance(values, np.ma.MaskedArray):
-        values = values.astype(float).filled(np.nan) if values.dtype.kind in "biuf" else values.tolist()
+        values = np.ma.filled(values.astype(float), np.nan) if values.dtype.kind in "biuf" else values.tolist()
     try:
         array = np.asarray(values)
     except ValueError:
@@ -259,7 +259,7 @@ def _of_objects(name: str, codes: Ints, distinct: Sequence[Any]) -> Column:
     elif every(dt.timedelta):
         return ArrayColumn(typed("timedelta64[us]", None))
     else:
-        column = None  # type: ignore[assignment]
+        column = None
     if any(absent):
         codes = np.where(np.array([*absent, True])[codes], MISSING, codes)
     if column is not None:

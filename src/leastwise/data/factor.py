@@ -86,9 +86,7 @@ def factor_of_codes(codes: Ints, labels: Sequence[Level], *, declared: bool = Fa
     used = np.zeros(len(labels) + 1, dtype=bool)
     used[codes] = True
     present = dict.fromkeys(labels[i] for i in np.flatnonzero(used[:-1]).tolist())
-    levels = (
-        Levels(tuple(present), tuple(labels)) if declared else Levels(tuple(sorted(present, key=_by_value)))
-    )
+    levels = Levels(tuple(present), tuple(labels)) if declared else Levels(tuple(sorted(present, key=_by_value)))
     return Factor(codes, Levels(tuple(labels))).recoded(levels)
 
 
@@ -112,10 +110,10 @@ def factor_of_numbers(values: NDArray[Any]) -> Factor:
                 used[steps] = True
                 codes = (np.cumsum(used, dtype=np.int32) - 1).take(steps)
                 return Factor(codes, Levels(tuple((np.flatnonzero(used) + int(low)).tolist())))
-    distinct, codes = np.unique(values, return_inverse=True)
+    distinct, places = np.unique(values, return_inverse=True)
     # A float32 is named by its own shortest decimal: 0.1, not 0.10000000149.
     numbers = [float(str(v)) for v in distinct] if values.dtype == np.float32 else distinct.tolist()
-    return Factor(codes.astype(np.int32), Levels(tuple(tidy_number(number) for number in numbers)))
+    return Factor(places.astype(np.int32), Levels(tuple(tidy_number(number) for number in numbers)))
 
 
 def tidy_number(number: Any) -> Any:

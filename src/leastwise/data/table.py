@@ -99,7 +99,7 @@ class Table:
             region = values.codes if isinstance(values, Factor) else values
             known = self.digests.get((name, start, stop))
             if known is None and watch and region.dtype == np.float64 and region.flags.c_contiguous:
-                watch.regions[name] = region
+                watch.regions[name] = region.view(np.float64)
             elif known is None:
                 self.digests[name, start, stop] = _xxhash, _xxhash(region)
             elif known[0](region) != known[1]:

@@ -76,7 +76,7 @@ class Model:
 
     @property
     def response(self) -> Variable:
-        return self.plan.responses[self.solution.column - self.design.layout.response_columns.start]
+        return self.plan.responses[self.solution.column - 1 - self.design.layout.predictors]
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial, reduce
 from typing import Any
 
@@ -32,6 +32,7 @@ def scan_parts(
         )
 
     of_part = partial(_of_part, names=names, work=work, merge=merge)
+    by_part: Iterator[Iterable[Result]]
     try:
         if isinstance(source, ClusterSource) and source.is_connected:
             by_part = source.map_parts(of_part)

@@ -3,6 +3,7 @@
 import sys
 import threading
 import time
+from importlib import import_module
 from typing import Any
 
 _PATIENCE_SECONDS = 1.0
@@ -48,7 +49,7 @@ def _terminal_bar() -> Any:
 
 
 def _notebook_bar() -> Any:
-    from IPython.display import display
+    display = import_module("IPython.display").display
 
     def frames() -> Any:
         handle = display({"text/plain": ""}, raw=True, display_id=True)

@@ -97,7 +97,7 @@ class Screen:
             return column.kind not in LABEL_KINDS
         if column.kind in LABEL_KINDS:
             require_not_numbers(self.table, name)
-        elif {column.kind, planned} == {"number", "boolean"} or np.isnan(column.read(slice(0, column.rows))).all():  # type: ignore[call-overload]
+        elif {column.kind, planned} == {"number", "boolean"} or not column.factor.levels.values:
             return False
         inside = f" in {self.table.file}" if self.table.file else ""
         raise LeastwiseError(

@@ -80,7 +80,7 @@ class Pass:
     def over(self, source: Source) -> Statistic:
         stream_rows = None if isinstance(source, MemorySource) else source.rough_rows
         work = partial(_sum_table, self, stream_rows)
-        return reduce(operator.add, scan(source, self.plan.columns, work, operator.add))
+        return reduce(Statistic.__add__, scan(source, self.plan.columns, work, operator.add))
 
     def survey(self, source: Source) -> Floats:
         """The `magnitudes` of all rows."""

@@ -58,7 +58,7 @@ class Named(NDArrayOperatorsMixin):
         return len(self.names)
 
     def __iter__(self) -> Iterator[float]:
-        return iter(self.values.tolist())
+        return map(float, self.values)
 
     def __contains__(self, name: object) -> bool:
         return name in self.names

@@ -97,7 +97,7 @@ class Persistence(Members):
         for number, other in enumerate(others, 2):
             if other._covariance_choice() != self._covariance_choice():
                 raise LeastwiseError(f"Fit {number} has another covariance than fit 1. Use with_vcov() to match them.")
-        return self._combined(lambda keep: merged([fit._model for fit in (self, *others)], keep), keep_rows)
+        return self._combined(lambda keep: merged([self._model, *(fit._model for fit in others)], keep), keep_rows)
 
     def _covariance_choice(self) -> Any:
         from leastwise.inference.covariance import choose_covariance

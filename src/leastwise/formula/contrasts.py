@@ -23,15 +23,13 @@ def contrast(coding: str, labels: list[str], reference: int | None) -> tuple[Int
         matrix[omitted] = -1.0
         return matrix, names
     if coding == "helmert":
-        return np.eye(count, count - 1, -1) * np.arange(1, count) - np.triu(
-            np.ones((count, count - 1))
-        ), labels[1:]
+        return np.eye(count, count - 1, -1) * np.arange(1, count) - np.triu(np.ones((count, count - 1))), labels[1:]
     if count > _MAX_POLYNOMIAL_LEVELS:
         raise LeastwiseError(
             f"Polynomial coding takes at most {_MAX_POLYNOMIAL_LEVELS} levels, not {count}. Use poly(x, degree)."
         )
     # The eigenvectors of the recurrence's matrix are the polynomials' values, to full accuracy at any degree.
-    means, norms = recurrence(np.arange(count) - (count - 1) / 2, None, count)
+    means, norms = recurrence(np.linspace(1 - count, count - 1, count), None, count)
     vectors = np.linalg.eigh(np.diag(means) + np.diag(norms[1:], -1))[1]
     names = ["L", "Q", "C", *(f"^{degree}" for degree in range(4, count))]
     return (vectors * np.sign(vectors[0])).T[:, 1:], names[: count - 1]

@@ -111,7 +111,7 @@ class Design:
 
     def without_empty_levels(self, squares: Any) -> Design:
         """Drop the levels that no fitted row has, given the diagonal of the cross-products."""
-        kept = {}
+        kept: dict[Variable, Ints] = {}
         for (factors, multiplier), slot in self._slots.items():
             if not multiplier:
                 filled = np.nonzero(squares[slot.start : slot.start + slot.cells].reshape(self._shape(factors)))
@@ -143,7 +143,7 @@ class Design:
         numeric = [v for v in reversed(term.variables) if not v.is_factor]
         widths = [len(variable.suffixes) for variable in numeric]
         if not term.factors:
-            return first_dense + np.arange(len(term.products)).reshape(widths)
+            return np.arange(first_dense, first_dense + len(term.products)).reshape(widths)
         shape = self._shape(term.factors)
         starts = np.array([self._slots[term.factors, p].start for p in term.products])
         grid = (starts[:, None] + np.arange(math.prod(shape))).reshape(*widths, *shape)

@@ -35,7 +35,7 @@ class Scope:
         return self if exact == self.exact else Scope(self.columns, self.learned, exact, self.converted)
 
     def apply(self, symbol: str, a: Reals, b: Reals) -> Reals:
-        return (_EXACT if self.exact else _PLAIN)[symbol](a, b)  # type: ignore[operator]
+        return (_EXACT if self.exact else _PLAIN)[symbol](a, b)
 
 
 class Expression:

@@ -23,11 +23,7 @@ FACTOR_FUNCTIONS = ("factor", "C", "as.factor", "relevel")
 _SAME_IN_NUMPY = "log2 log10 log1p exp expm1 sqrt cbrt abs sign floor ceil trunc sin cos tan sinh cosh tanh"
 ELEMENTARY: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, name) for name in _SAME_IN_NUMPY.split()},
-    **{
-        p + f: getattr(np, "arc" + f)
-        for p in ("a", "arc")
-        for f in ("sin", "cos", "tan", "sinh", "cosh", "tanh")
-    },
+    **{p + f: getattr(np, "arc" + f) for p in ("a", "arc") for f in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
     "ceiling": np.ceil,
     "logit": lambda p: np.log(p) - np.log1p(-p),
 }
@@ -39,7 +35,8 @@ _TESTS: dict[str, Callable[..., Any]] = {
     "==": np.equal, "!=": np.not_equal, "<": np.less, "<=": np.less_equal, ">": np.greater,
     ">=": np.greater_equal, "&": np.logical_and, "|": np.logical_or,
 }  # fmt: skip
-_REWRITES = {"tolower": str.lower, "toupper": str.upper, "trimws": str.strip}
+_MATCHES = {"%in%", "==", "!="}
+_REWRITES: dict[str, Callable[[str], str]] = {"tolower": str.lower, "toupper": str.upper, "trimws": str.strip}
 _SUMMARIES = ("mean", "sd", "median", "min", "max")
 _OTHERS = "I log round power square ifelse where center scale poly bs ns offset"
 _KNOWN = [*ELEMENTARY, *_BINARY, *_REWRITES, *_SUMMARIES, *FACTOR_FUNCTIONS, *_OTHERS.split()]
@@ -72,9 +69,7 @@ class Compiler:
                 kind = self.kind_of(node)
                 if kind is None:
                     return ex.Constant(CONSTANTS[node.name])
-                return (
-                    ex.Labels(node.name) if kind in LABEL_KINDS else ex.ColumnOf(node.name, kind == "boolean")
-                )
+                return ex.Labels(node.name) if kind in LABEL_KINDS else ex.ColumnOf(node.name, kind == "boolean")
             case Number():
                 return ex.Constant(node.value)
             case Call():
@@ -136,7 +131,7 @@ class Compiler:
             return self._power(first, node.operands[1])
         if symbols[0] == ":":
             self.refuse(node, "An interaction cannot stand inside a function. Use * to multiply.")
-        if symbols in (("%in%",), ("==",), ("!=",)):
+        if len(symbols) == 1 and symbols[0] in _MATCHES:
             subject, other = node.operands[::-1] if isinstance(first, Text) else node.operands
             tested = self.variable(subject)
             if isinstance(tested, ex.Labels):
@@ -208,7 +203,8 @@ class Compiler:
             labels = self.variable(*self._bind(call, "x"))
             if not isinstance(labels, ex.Labels):
                 self.refuse(call, f"{name}() needs a column of text.")
-            earlier, rewrite = labels.rewrite or str, _REWRITES[name]
+            earlier: Callable[[str], str] = labels.rewrite or str
+            rewrite = _REWRITES[name]
             return ex.Labels(labels.name, lambda level: rewrite(earlier(level)))
         if name in FACTOR_FUNCTIONS:
             return self._factor(call)
@@ -219,9 +215,7 @@ class Compiler:
                 x, base = self._bind(call, "x", "base")
                 if base is None:
                     return ex.Function(np.log, self.number(x))
-                return ex.Function(
-                    lambda x, base: np.log(x) / np.log(base), self.number(x), self.number(base)
-                )
+                return ex.Function(lambda x, base: np.log(x) / np.log(base), self.number(x), self.number(base))
             case "round":
                 x, digits = self._bind(call, "x", "digits")
                 places = 0 if digits is None else self._whole(digits, -15, 15)
@@ -252,9 +246,7 @@ class Compiler:
         self.refuse(call, f"There is no function {name!r}. {suggestion(name, _KNOWN, 'functions')}")
 
     def _spline(self, call: Call, natural: bool) -> Spline:
-        options = (
-            "df knots intercept boundary_knots" if natural else "df knots degree intercept boundary_knots"
-        )
+        options = "df knots intercept boundary_knots" if natural else "df knots degree intercept boundary_knots"
         x, df, knots, *degree, intercept, boundary = self._bind(call, "x", options)
         power = self._whole(degree[0], 1, 10) if degree and degree[0] else 3
         with_intercept = self._flag(intercept, False)
@@ -278,7 +270,7 @@ class Compiler:
             x, coding, reference = self._bind(call, "x", "coding ref")
         variable, name = self.variable(x), "treatment"
         if isinstance(variable, AsFactor):
-            variable, name = variable.inputs[0], variable.coding
+            name, variable = variable.coding, variable.inputs[0]
         if isinstance(variable, ex.Basis):
             self.refuse(x, "A factor is made from one column.")
         if isinstance(coding, Call):  # As statsmodels users write it: C(g, Treatment("b")).
@@ -288,9 +280,7 @@ class Compiler:
             name = coding.value if isinstance(coding, Text) else spelled(coding)
             name = name.lower().removeprefix("contr.").replace("polynomial", "poly")
             if name not in CODINGS:
-                self.refuse(
-                    coding, f'The codings are {listing(CODINGS)}. For a reference level, write ref="b".'
-                )
+                self.refuse(coding, f'The codings are {listing(CODINGS)}. For a reference level, write ref="b".')
         if reference is not None and name not in ("treatment", "sum"):
             self.refuse(reference, f"{name} coding has no reference level.")
         return AsFactor(variable, name, None if reference is None else self._level(reference))

@@ -113,9 +113,7 @@ class _Parser:
             if kind == "stray":
                 if text in "`'\"":
                     refuse(self.text, at, f"This {text} is never closed.")
-                refuse(
-                    self.text, at, f"{text!r} has no meaning here. Put backticks round a name that has it."
-                )
+                refuse(self.text, at, f"{text!r} has no meaning here. Put backticks round a name that has it.")
             yield _Token(kind, _SYNONYMS.get(text, text) if kind == "operator" else text, at)
 
     def advance(self) -> _Token:
@@ -176,7 +174,8 @@ class _Parser:
         refuse(self.text, at, "A column name or a number should come here.")
 
     def call(self, function: str, closer: str, at: int) -> Call:
-        arguments, keywords = [], []
+        arguments: list[Node] = []
+        keywords: list[tuple[str, Node]] = []
         while not self.sees(closer):
             if arguments or keywords:
                 self.expect(",", f"A comma or a closing {closer} is missing here.")
