@@ -80,7 +80,7 @@ def factorize(statistic: CrossProducts, design: Coding, extended: bool) -> Facto
     squares = statistic.uncentred_squares()
     norms = np.sqrt(squares[design.positions])
     for contrast in design.contrasts:
-        norms[contrast.columns] = np.sqrt(np.abs(rounded(sums).diagonal()[contrast.columns]))
+        norms[contrast.columns] = np.sqrt(squares[contrast.positions] @ contrast.matrix**2)
     found = (_in_extended if extended else _in_doubles)(sums, offsets, norms)
     if found is None:
         return None

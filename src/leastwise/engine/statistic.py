@@ -80,7 +80,8 @@ class Pass:
     def over(self, source: Source) -> Statistic:
         stream_rows = None if isinstance(source, MemorySource) else source.rough_rows
         work = partial(_sum_table, self, stream_rows)
-        return reduce(Statistic.__add__, scan(source, self.plan.columns, work, operator.add))
+        parts: Iterator[Statistic] = scan(source, self.plan.columns, work, operator.add)
+        return reduce(Statistic.__add__, parts)
 
     def survey(self, source: Source) -> Floats:
         """The `magnitudes` of all rows."""
