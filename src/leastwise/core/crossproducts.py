@@ -42,6 +42,10 @@ class CrossProducts:
         )
 
     @property
+    def is_plain(self) -> bool:
+        return bool(self.slack[0] > ROUNDING * self.sums.hi[0, 0])
+
+    @property
     def is_extended(self) -> bool:
         """Whether another pass could not make the sums more exact."""
         return bool(self.slack[0] < 2.0**-80 * self.sums.hi[0, 0])

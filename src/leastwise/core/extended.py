@@ -15,6 +15,7 @@ Reals: TypeAlias = Any
 """A float, an array of doubles or an `Extended`, where code works alike on each."""
 
 _FULL_DEPTH = 3
+_FEW_PRODUCTS = 4096
 
 
 def two_sum(a: Any, b: Any) -> tuple[Any, Any]:
@@ -135,14 +136,32 @@ def gram(rows: Reals, depth: int = _FULL_DEPTH) -> Extended:
     return _product_of_rows(rows, rows, depth)
 
 
+def _sum_of_products(a: Reals, vector: Reals) -> Extended:
+    """For so few products, cutting each on two grids takes fewer NumPy calls than slicing both factors."""
+    terms = multiply(a, vector)
+    coarse = 4 * np.add.reduce(np.abs(terms.hi), axis=-1, keepdims=True)
+    fine = coarse * 2.0**-39
+    top = (terms.hi + coarse) - coarse
+    rest = terms.hi - top
+    middle = ((rest + terms.lo) + fine) - fine
+    first, second, third = (np.add.reduce(part, axis=-1) for part in (top, middle, (rest - middle) + terms.lo))
+    total, error = two_sum(first, second)
+    return Extended(*two_sum(total, error + third))
+
+
 def matmul(a: Reals, b: Reals) -> Extended:
     """``a @ b`` to about 106 bits of the largest term of each sum. Either may be a vector."""
-    if rounded(a).ndim == 1:
+    left, right = rounded(a), rounded(b)
+    if right.ndim == 1 and left.size <= _FEW_PRODUCTS:
+        return _sum_of_products(a, b)
+    if left.ndim == 1 and right.size <= _FEW_PRODUCTS:
+        return _sum_of_products(b.T, a)
+    if left.ndim == 1:
         return matmul(a[None], b)[0]
-    if rounded(b).ndim == 1:
+    if right.ndim == 1:
         return matmul(a, b[:, None])[:, 0]
     # Slices follow a row's largest entry, so even out the units along the inner dimension.
-    size = np.abs(rounded(b)).max(axis=1, initial=0.0)
+    size = np.abs(right).max(axis=1, initial=0.0)
     balance = np.ldexp(1.0, np.frexp(size)[1].clip(-1000, 1000))
     return _product_of_rows(scaled(a, balance * (size != 0)), scaled(b.T, 1 / balance), _FULL_DEPTH)
 

@@ -30,8 +30,7 @@ def is_worth_compiling(layout: Layout, rows: int, precision: Precision) -> bool:
     """Whether a job repays loading Numba. It depends on the job alone, so a fit always gives the same bits."""
     if precision is Precision.PLAIN and not layout.slots and layout.dense > _WIDEST_FOR_KERNEL:
         return False
-    effort = 1 + 2 * (precision is not Precision.PLAIN) + 2 * bool(layout.slots)
-    return rows * layout.size * effort > _WORTH_COMPILING
+    return rows * layout.size * (1 + 2 * precision) > _WORTH_COMPILING
 
 
 class Summer(ABC):
@@ -78,7 +77,7 @@ class _BlasSummer(Summer):
     _sums: Reals = None
 
     def add(self, block: Block, watch: Watch | None = None) -> None:
-        step = 2048 if self.precision else 4096 if self.layout.size > 16 else 8448
+        step = (4096 if self.layout.size > 16 else 8192) // (2 if self.precision else 1)
         if block.rows > step:
             for start in range(0, block.rows, step):
                 self.add(block[start : start + step])

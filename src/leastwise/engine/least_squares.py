@@ -31,8 +31,17 @@ def fit_least_squares(plan: Plan, source: Source, learned: Learned | None = None
         raise _no_rows(plan, statistic.tally)
     solutions = solved(statistic, may_give_up=True)
     tolerance = tolerance_for(statistic.tally.used)
+
+    def are_good() -> bool:
+        return bool(solutions) and all(solution.error <= tolerance for solution in solutions)
+
+    # Where plain sums only just fell short, twenty more bits are enough, and cost a third of fifty.
+    if not are_good() and solutions and statistic.products.is_plain and all(s.error < 1e-5 for s in solutions):
+        origin = statistic.products.origin.tilted(None)
+        statistic = Pass(plan, learned, Precision.SPLIT, statistic.design, origin).over(source)
+        solutions = solved(statistic, may_give_up=True)
     for last in (False, True):
-        if solutions and all(solution.error <= tolerance for solution in solutions):
+        if are_good():
             break
         # Extended sums lose digits only to a response that nearly equals its fit, and a tilt mends that.
         if last and not any(_cancels(solution) for solution in solutions):

@@ -32,7 +32,7 @@ from leastwise.notes import LeastwiseError
 
 _ONE_BLOCK = 4096
 _NARROW = 16
-_HOPELESS_FOR_DOUBLES = 10_000
+_HOPELESS_FOR_DOUBLES = 4000
 
 
 @dataclass(frozen=True, slots=True)
