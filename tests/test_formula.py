@@ -198,3 +198,57 @@ def test_spelling_a_tree_and_parsing_it_again_changes_nothing():
     for _ in range(300):
         text = spelled(parse_expression(random_tree(chance, 4)))
         assert spelled(parse_expression(text)) == text
+
+
+@pytest.mark.parametrize(
+    ("written", "plain"),
+    [
+        ('Q("x")', "x"),
+        ("splines::ns(x, 2L)", "ns(x, 2)"),
+        ("bs(x, df=4, include_intercept=False)", "bs(x, df=4)"),
+        ("bs(z * 2, knots=3:4)", "bs(z * 2, knots=c(3, 4))"),
+        ("I(round(z) %in% 1:2)", "I(z < 2.5)"),
+        ("scale(x, scale=F)", "center(x)"),
+        ("I(x - mean(x, na.rm=TRUE))", "center(x)"),
+        ("as.numeric(x > 0.5):z", "I((x > 0.5) * z)"),
+        ("x + offset(z) + offset(z)", "x + offset(z)"),
+        # As in R, a number is the level's place.
+        ("relevel(factor(round(z) + 1), ref=2)", "factor(round(z) + 1, ref=3)"),
+        ("relevel(factor(round(z) + 2000), ref=2002)", "factor(round(z), ref=2)"),
+    ],
+)
+def test_other_spellings(written, plain):
+    assert_close(lw.fit(f"y ~ {written}", DATA).coef, lw.fit(f"y ~ {plain}", DATA).coef)
+
+
+@pytest.mark.parametrize("terms", ["C(g{}) * x", "0 + C(g{}):h", "C(g, poly{})", "C(g, sum{}) * h", "C(g, helmert{})"])
+def test_listed_levels_act_as_a_declared_order(terms):
+    declared = pl.DataFrame(DATA).cast({"g": pl.Enum(["c", "a", "b"])})
+    listed = lw.fit("y ~ " + terms.format(', levels=c("c", "a", "unused", "b")'), DATA)
+    want = lw.fit("y ~ " + terms.format(""), declared)
+    assert_close(listed.coef, want.coef)
+    assert_close(listed.predict(DATA)["fit"], want.predict(declared)["fit"])
+
+
+@pytest.mark.parametrize(
+    ("term", "words"),
+    [
+        ('factor(g, c("a", "b"))', "does not list the level 'c'"),
+        ('C(relevel(g, "b"), sum)', "outer call"),
+        ("cut(x, 3)", "For bands"),
+        ("scale(x, 5)", "TRUE or FALSE"),
+    ],
+)
+def test_what_would_be_misread_is_refused(term, words):
+    with pytest.raises(lw.LeastwiseError, match=words):
+        lw.fit(f"y ~ {term}", DATA)
+
+
+def test_a_sample_is_enough_to_refuse_an_identifier():
+    ids = pl.int_range(120_000)
+    data = pl.select(y=ids % 7, number=ids, label=pl.format("id{}", ids))
+    for frame in (data, data.to_pandas()):
+        for term in ("label", "factor(number)", "."):
+            with pytest.raises(lw.LeastwiseError, match=r"more than 5,000 levels.*absorb="):
+                lw.fit(f"y ~ {term}", frame)
+    assert lw.fit('y ~ . - label + I(label == "id3")', data).rank == 3

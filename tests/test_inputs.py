@@ -13,6 +13,7 @@ import pytest
 from support import correct_digits, notes_text
 
 import leastwise as lw
+from leastwise.data.columns import column_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning")
 
@@ -80,9 +81,7 @@ FRAMES = {
     "polars categorical": lambda frame: frame.cast({"g": pl.Categorical}),
     "polars enum": lambda frame: frame.cast({"g": pl.Enum(["a", "b", "unused", "c"])}),
     "polars NaN": lambda frame: frame.with_columns(pl.col("y", "x", "k").cast(float).fill_null(np.nan)),
-    "polars unused columns": lambda frame: frame.with_columns(
-        z=None, inf=np.inf, pair=pl.concat_list("k", "k")
-    ),
+    "polars unused columns": lambda frame: frame.with_columns(z=None, inf=np.inf, pair=pl.concat_list("k", "k")),
     "pandas": lambda frame: frame.to_pandas(),
     "pandas nullable": nullable,
     "pandas categorical": lambda frame: nullable(frame).astype({"g": "category"}),
@@ -311,9 +310,7 @@ def test_a_bad_value_is_refused_by_column_and_row(kind, table):
 def test_a_bad_value_is_found_far_down():
     dose = np.arange(300_000.0)
     dose[250_000] = np.inf
-    assert_refused(
-        lambda: lw.fit("y ~ dose", {"y": np.resize(y, 300_000), "dose": dose}), ["dose", "250,?001"]
-    )
+    assert_refused(lambda: lw.fit("y ~ dose", {"y": np.resize(y, 300_000), "dose": dose}), ["dose", "250,?001"])
 
 
 BAD_CALLS = {
@@ -352,3 +349,40 @@ def test_bad_input_is_refused(kind):
 def test_an_unknown_option_is_an_error():
     with pytest.raises((TypeError, lw.LeastwiseError), match="covtype"):
         lw.fit("y ~ x", COMPLETE, covtype="HC3")
+
+
+def test_an_ordered_arrow_dictionary_keeps_its_order():
+    table = pa.table({"y": y, "g": pa.array(pd.Categorical(g, ["c", "a", "b"], ordered=True))})
+    for data in (table, table.to_pandas(types_mapper=pd.ArrowDtype), {"y": y, "g": table["g"]}):
+        assert lw.fit("y ~ g", data).names == ("Intercept", "g[a]", "g[b]")
+
+
+def test_times_with_gaps_keep_their_units():
+    days = np.datetime64("1970-01-01") + k
+    want = lw.fit_arrays(k[1:], y[1:]).coef[1]
+    masked = np.ma.array(days.astype("datetime64[ns]"), mask=np.arange(N) == 0)
+    for column, unit in (([None, *days[1:]], 1), ([None, *days[1:].tolist()], 1), (masked, 86400)):
+        assert lw.fit("y ~ t", {"y": y, "t": column}).coef["t"] * unit == pytest.approx(want, rel=1e-12)
+
+
+def test_unusual_containers():
+    want = lw.fit_arrays(k, y).coef[1]
+    assert lw.fit_arrays(k, pl.DataFrame({"y": y})).coef[1] == want
+    assert lw.fit("y ~ k", {"y": y, "k": pl.Series(k).cast(pl.UInt128)}).coef[1] == want
+    assert lw.fit("y ~ g", {"y": y, "g": g.astype("S")}).names[1] == "g[b]"
+    for column in (pl.col("x"), [10**400] * N, k.astype("timedelta64[M]"), pa.table({"x": x})):
+        with pytest.raises(lw.LeastwiseError, match="Column 'x'"):
+            lw.fit("y ~ x", {"y": y, "x": column})
+    with pytest.raises(lw.LeastwiseError, match="from a Series"):
+        lw.fit("y ~ x", pd.Series(y))
+
+
+def test_a_pandas_column_of_missing_text_is_text():
+    assert column_of("g", pd.Series([None, None], dtype="string")).kind == "text"
+
+
+def test_merging_levels_that_are_numbers_in_one_part_and_text_in_another():
+    data = pl.DataFrame({"y": y, "k": k % 3})
+    parts = [lw.fit("y ~ factor(k)", part) for part in (data[:20], data[20:].cast({"k": pl.String}))]
+    for merged in (lw.merge(parts), lw.merge(parts[::-1])):
+        assert correct_digits(merged.coef, np.asarray(lw.fit("y ~ factor(k)", data).coef)) > 13

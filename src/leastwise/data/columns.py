@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from leastwise.core.arrays import Ints
 from leastwise.core.lazy import cached_property
 from leastwise.data.factor import MISSING, Factor, Levels, factor_of_codes, factor_of_numbers
+from leastwise.data.forks import require_polars_threads
 from leastwise.notes import LeastwiseError
 
 if TYPE_CHECKING:
@@ -111,16 +112,17 @@ class _PolarsColumn(Column):
 def column_of(name: str, values: Any) -> Column:
     """Wrap whatever holds one column."""
     library = type(values).__module__.partition(".")[0]
-    if library == "polars":
+    if library == "polars" and hasattr(values, "dtype"):
         return _of_polars(name, values)
     if library == "pandas" and values.ndim == 1:
         return _of_pandas(name, values)
     if library == "pyarrow":
-        import polars as pl
-
-        return _of_polars(name, pl.Series(values))
+        return _of_arrow(name, values)
     if isinstance(values, np.ma.MaskedArray):
-        values = np.ma.filled(values.astype(float), np.nan) if values.dtype.kind in "biuf" else values.tolist()
+        if values.dtype.kind in "mM":
+            values = values.filled(values.dtype.type("NaT"))
+        else:
+            values = np.ma.filled(values.astype(float), np.nan) if values.dtype.kind in "iuf" else values.tolist()
     try:
         array = np.asarray(values)
     except ValueError:
@@ -128,7 +130,7 @@ def column_of(name: str, values: Any) -> Column:
     if array.ndim == 2 and array.shape[1] == 1:
         array = values = array[:, 0]
     if array.ndim != 1:
-        raise LeastwiseError(f"Column {name!r} must be a flat sequence with one value for each row.")
+        raise _not_flat(name)
     if array.dtype.kind in "OUST":
         position: dict[Any, int] = {}
         items = values.tolist() if isinstance(values, np.ndarray) else values
@@ -144,9 +146,31 @@ def _of_array(name: str, array: NDArray[Any]) -> Column:
     code = array.dtype.kind
     if code == "M":
         return ArrayColumn(array, "date" if np.datetime_data(array.dtype)[0] in "YMWD" else "datetime")
-    if code not in "fiubm":
+    if code not in "fiubm" or (code == "m" and np.datetime_data(array.dtype)[0] in "YM"):
         raise _unusable(name, array.dtype)
     return ArrayColumn(array, "boolean" if code == "b" else "number")
+
+
+def is_ordered_arrow(dtype: Any) -> bool:
+    """Whether this is an Arrow dictionary that declares the order of its levels, which Polars would forget."""
+    return getattr(dtype, "ordered", False) is True
+
+
+def _of_arrow(name: str, values: Any) -> Column:
+    import polars as pl
+
+    if not hasattr(values, "type"):
+        raise _not_flat(name)
+    if not is_ordered_arrow(values.type):
+        return _of_polars(name, pl.Series(values))
+    whole = values.combine_chunks() if hasattr(values, "combine_chunks") else values
+    codes = whole.indices.cast("int32").fill_null(MISSING).to_numpy()
+    return _of_categories(codes, whole.dictionary.to_pylist())
+
+
+def _of_categories(codes: Ints, categories: Sequence[Any]) -> Column:
+    labels = [c if isinstance(c, str | int | float) else str(c) for c in categories]
+    return FactorColumn(factor_of_codes(codes, labels, declared=True), "category")
 
 
 def _of_pandas(name: str, series: Any) -> Column:
@@ -160,8 +184,9 @@ def _of_pandas(name: str, series: Any) -> Column:
         return _of_array(name, np.asarray(series.array if hasattr(series, "array") else series))
     if dtype.name == "category":
         categorical = getattr(series, "array", series)
-        labels = [c if isinstance(c, str | int | float) else str(c) for c in categorical.categories.tolist()]
-        return FactorColumn(factor_of_codes(categorical.codes.copy(), labels, declared=True), "category")
+        return _of_categories(categorical.codes.copy(), categorical.categories.tolist())
+    if is_ordered_arrow(getattr(dtype, "pyarrow_dtype", None)):
+        return _of_arrow(name, getattr(series, "array", series).__arrow_array__())
     if dtype.kind in "iu" and not series.isna().any():
         return ArrayColumn(series.to_numpy(dtype=getattr(dtype, "numpy_dtype", None)))
     if dtype.kind in "fiub":
@@ -175,6 +200,8 @@ def _of_pandas(name: str, series: Any) -> Column:
         codes, distinct = series.factorize()
     except (TypeError, NotImplementedError):
         raise _unusable(name, "lists or other containers") from None
+    if dtype.type is str:  # Text even when every value is missing.
+        return FactorColumn(factor_of_codes(codes, distinct.tolist()), "text")
     return _of_objects(name, codes, distinct.tolist())
 
 
@@ -187,8 +214,9 @@ def _of_polars(name: str, series: pl.Series) -> Column:
     if base is pl.Float64:
         pass
     elif base in (pl.String, pl.Categorical, pl.Enum):
+        require_polars_threads(f"The text in {name!r}")
         return _of_polars_text(series)
-    elif base in (pl.Decimal, pl.Null, pl.Int128):
+    elif base in (pl.Decimal, pl.Null, pl.Int128, pl.UInt128):
         series = series.cast(pl.Float64)
     elif base is pl.Boolean:
         series, kind = series.cast(pl.UInt8), "boolean"
@@ -241,7 +269,10 @@ def _of_objects(name: str, codes: Ints, distinct: Sequence[Any]) -> Column:
 
     def typed(dtype: Any, hole: Any, convert: Any = lambda value: value) -> NDArray[Any]:
         cells = [hole if gone else convert(value) for value, gone in zip(distinct, absent, strict=True)]
-        return np.array([*cells, hole], dtype=dtype)[codes]
+        try:
+            return np.array([*cells, hole], dtype=dtype)[codes]
+        except OverflowError:
+            raise _unusable(name, "a number beyond 1e308") from None
 
     def every(*types: Any) -> bool:
         return all(isinstance(value, types) for value in present)
@@ -254,8 +285,9 @@ def _of_objects(name: str, codes: Ints, distinct: Sequence[Any]) -> Column:
             return column
     elif every(dt.datetime):
         return ArrayColumn(typed("datetime64[us]", None, _in_utc), "datetime")
-    elif every(dt.date):
-        return ArrayColumn(typed("datetime64[D]", None), "date")
+    elif every(dt.date, np.datetime64):
+        # The finest unit among the values, so that one with a time of day keeps it.
+        return _of_array(name, typed("datetime64", np.datetime64("NaT", "D"), lambda v: np.datetime64(_in_utc(v))))
     elif every(dt.timedelta):
         return ArrayColumn(typed("timedelta64[us]", None))
     else:
@@ -267,11 +299,16 @@ def _of_objects(name: str, codes: Ints, distinct: Sequence[Any]) -> Column:
         return column
     if any(isinstance(value, complex | tuple) for value in present):
         raise _unusable(name, "complex numbers or tuples")
-    return FactorColumn(factor_of_codes(codes, [str(value) for value in distinct]), "text")
+    labels = [v.decode(errors="backslashreplace") if isinstance(v, bytes) else str(v) for v in distinct]
+    return FactorColumn(factor_of_codes(codes, labels), "text")
 
 
-def _in_utc(moment: dt.datetime) -> dt.datetime:
-    return moment.astimezone(dt.UTC).replace(tzinfo=None) if moment.tzinfo else moment
+def _in_utc(moment: Any) -> Any:
+    return moment.astimezone(dt.UTC).replace(tzinfo=None) if getattr(moment, "tzinfo", None) else moment
+
+
+def _not_flat(name: str) -> LeastwiseError:
+    return LeastwiseError(f"Column {name!r} must be a flat sequence with one value for each row.")
 
 
 def _unusable(name: str, dtype: object) -> LeastwiseError:

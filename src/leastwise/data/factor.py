@@ -29,11 +29,19 @@ class Levels:
     def __or__(self, other: Levels) -> Levels:
         if other == self:
             return self
+        other = Levels(self.spelling_of(other.values), other.declared and self.spelling_of(other.declared))
         present = {*self.values, *other.values}
         if self.declared is None and other.declared is None:
             return Levels(tuple(sorted(present, key=_by_value)))
         order = tuple(dict.fromkeys([*(self.declared or self.values), *(other.declared or other.values)]))
         return Levels(tuple(level for level in order if level in present), order)
+
+    def spelling_of(self, levels: tuple[Level, ...]) -> tuple[Level, ...]:
+        """Other rows' levels as these spell them: 4 and "4" are one level, since parts may be typed otherwise."""
+        if len({isinstance(level, str) for ends in (self.values, levels) for level in ends[:1] + ends[-1:]}) < 2:
+            return levels
+        by_text = {str(level): level for level in self.values} | {level: level for level in self.values}
+        return tuple(by_text.get(level, by_text.get(str(level), level)) for level in levels)
 
     def keep(self, positions: Collection[int]) -> Levels:
         return Levels(tuple(self.values[i] for i in positions), self.declared)
@@ -41,7 +49,7 @@ class Levels:
     def positions_in(self, other: Levels) -> Ints:
         """Where each level stands in `other`, or `UNSEEN`."""
         position = {level: i for i, level in enumerate(other.values)}
-        return np.array([position.get(level, UNSEEN) for level in self.values], dtype=np.int32)
+        return np.array([position.get(level, UNSEEN) for level in other.spelling_of(self.values)], dtype=np.int32)
 
 
 def _by_value(level: Level) -> tuple[bool, Any]:

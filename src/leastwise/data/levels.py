@@ -13,12 +13,22 @@ _ENOUGH_TO_JUDGE = 2000
 _MOST_NUMERAL_LEVELS = 12
 
 
+def _numerals_among(levels: Levels) -> list[str]:
+    """Some of the levels that are numbers, or none unless most are."""
+    some = [str(level) for level in levels.values[:: 1 + len(levels) // _ENOUGH_TO_JUDGE]]
+    numerals = [level for level in some if _NUMERAL.fullmatch(level)]
+    return numerals if 2 * len(numerals) > len(some) else []
+
+
+def may_be_measurements(levels: Levels) -> bool:
+    """Whether text is mostly numbers, so that a stray entry is a likelier fault than too many levels."""
+    return bool(_numerals_among(levels))
+
+
 def require_not_numbers(table: Table, name: str) -> None:
     """Refuse a column of text that is numbers with stray entries, or measurements stored as text."""
     factor = table.column(name).factor
-    levels = [str(level) for level in factor.levels.values[:: 1 + len(factor.levels) // _ENOUGH_TO_JUDGE]]
-    numerals = [level for level in levels if _NUMERAL.fullmatch(level)]
-    if 2 * len(numerals) <= len(levels):
+    if not (numerals := _numerals_among(factor.levels)):
         return
     remedy = f"If its values really are categories, write factor({name})."
     stray = next((str(v) for v in factor.levels.values if not _NUMERAL.fullmatch(str(v))), None)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.data.columns import ArrayColumn
+from leastwise.data.columns import ArrayColumn, is_ordered_arrow
 from leastwise.data.files import File
 from leastwise.data.table import Table
 from leastwise.notes import LeastwiseError, Note
@@ -95,13 +95,20 @@ def open_source(data: Any, request: Request) -> Source:
         from leastwise.data.streams import open_parted
 
         return open_parted(parted, request)
-    if hasattr(data, "__arrow_c_stream__"):
+    if hasattr(data, "__arrow_c_stream__") and not (hasattr(data, "dtype") or hasattr(data, "type")):
         import polars as pl
 
         try:
-            return MemorySource(_polars_table(pl.DataFrame(data)))
+            table = _polars_table(pl.DataFrame(data))
         except pl.exceptions.DuplicateError as error:
             raise LeastwiseError(f"Two columns have one name ({error}). Rename or remove one of them.") from None
+        if hasattr(data, "column_names"):
+            ordered = {field.name: data[field.name] for field in data.schema if is_ordered_arrow(field.type)}
+            fetch = table.column
+            table = (
+                Table(table.names, table.rows, lambda n: ordered[n] if n in ordered else fetch(n)) if ordered else table
+            )
+        return MemorySource(table)
     raise LeastwiseError(
         f"Cannot read data from a {type(data).__name__}. Pass a pandas, Polars or Arrow table, a dict of columns, "
         "or a path. For a matrix and a vector, use lw.fit_arrays(X, y)."

@@ -10,6 +10,7 @@ from typing import Any
 from leastwise.core.lazy import cached_property
 from leastwise.data.files import File, TableFile, open_files
 from leastwise.data.files.source import LARGE_BYTES
+from leastwise.data.forks import require_polars_threads
 from leastwise.data.source import MemorySource, Request, Source, open_source
 from leastwise.data.table import Digests, Table
 from leastwise.notes import LeastwiseError, Note
@@ -141,6 +142,7 @@ class HeldPart(Part):
 def _polars_errors() -> Iterator[None]:
     import polars as pl
 
+    require_polars_threads("The lazy frame")
     try:
         yield
     except (pl.exceptions.PolarsError, OSError) as error:

@@ -71,13 +71,29 @@ class Table:
             )
         return self._columns.setdefault(name, column)
 
+    def sample(self, size: int) -> Table:
+        """About `size` evenly spaced rows, cut before they are wrapped, since wrapping text reads all of it."""
+        step = max(1, self.rows // size)
+
+        def fetch(name: str) -> Any:
+            values = self._fetch(name)
+            if hasattr(values, "gather"):  # Polars would take a stride on its threads, and far more slowly.
+                return values.gather(np.arange(0, len(values), step)) if hasattr(values, "dtype") else values
+            try:
+                return getattr(values, "iloc", values)[::step]
+            except (TypeError, KeyError, IndexError):
+                raise LeastwiseError(f"Column {name!r} cannot be sampled.") from None
+
+        return Table(self.names, len(range(0, self.rows, step)), fetch)
+
     def with_columns(self, extra: Mapping[str, Any]) -> Table:
         """These rows with more columns, or with some replaced."""
         names = [*(name for name in self.names if name not in extra), *extra]
-        table = Table(
-            names, self.rows, lambda name: extra[name] if name in extra else self.column(name), file=self.file,
-            first_row=self.first_row,
-        )  # fmt: skip
+
+        def fetch(name: str) -> Any:
+            return extra[name] if name in extra else self._columns.get(name) or self._fetch(name)
+
+        table = Table(names, self.rows, fetch, file=self.file, first_row=self.first_row)
         table.digests = {key: digest for key, digest in (self.digests or {}).items() if key[0] not in extra}
         return table
 

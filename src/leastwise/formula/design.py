@@ -15,11 +15,11 @@ from leastwise.core.arrays import Ints
 from leastwise.core.block import Layout, Slot
 from leastwise.core.coding import Coding, Contrast
 from leastwise.core.lazy import cached_property
-from leastwise.data.factor import Levels
+from leastwise.data.factor import Level, Levels
 from leastwise.formula.contrasts import contrast
 from leastwise.formula.expressions import Learned
 from leastwise.formula.functions import AsFactor
-from leastwise.formula.plan import Plan, Product, Term, Variable
+from leastwise.formula.plan import Plan, Product, Term, Variable, advice_on_identifier
 from leastwise.formula.terms import MAX_COLUMNS
 from leastwise.notes import LeastwiseError, suggestion
 
@@ -87,10 +87,8 @@ class Design:
     def _too_wide(self, columns: int) -> LeastwiseError:
         problem = f"The design would have about {columns:,} columns, and the limit is {MAX_COLUMNS:,}."
         factor, levels = max(self.levels_of.items(), key=lambda item: len(item[1]))
-        return LeastwiseError(
-            f"{problem} The factor {factor.name} has {len(levels):,} levels. If it is an identifier, leave it out, "
-            f'or fit its effects without listing them: absorb="{factor.expression.columns[0]}".'
-        )
+        advice = advice_on_identifier(factor)
+        return LeastwiseError(f"{problem} The factor {factor.name} has {len(levels):,} levels. {advice}")
 
     @cached_property
     def layout(self) -> Layout:
@@ -123,11 +121,14 @@ class Design:
         """A selection from the variable's columns or levels, or a matrix that mixes them, and the names."""
         if not variable.is_factor:
             return np.arange(len(variable.suffixes)), [variable.name + s for s in variable.suffixes]
-        levels = self.levels_of[variable].values
-        labels = [str(level) for level in levels]
         declared = variable.expression if isinstance(variable.expression, AsFactor) else None
+        order = _in_order(variable.name, self.levels_of[variable], declared.order if declared else None)
+        levels = [self.levels_of[variable].values[i] for i in order]
+        labels = [str(level) for level in levels]
         reference = None
-        if declared and (wanted := declared.reference) is not None:
+        if declared and declared.position in range(1, len(levels) + 1):
+            reference = int(declared.position or 0) - 1
+        elif declared and (wanted := declared.reference) is not None:
             if wanted not in levels and str(wanted) not in labels:
                 hint = suggestion(str(wanted), labels, "levels")
                 raise LeastwiseError(f"{variable.name} has no level {wanted!r} among the rows fitted. {hint}")
@@ -136,6 +137,7 @@ class Design:
         if variable not in term.in_full:
             coding = self.forced_coding or (declared.coding if declared else "treatment")
             encoding, labels = contrast(coding if len(levels) > 1 else "treatment", labels, reference)
+        encoding = order[encoding] if encoding.ndim == 1 else encoding[np.argsort(order)]
         return encoding, [f"{variable.name}[{label}]" for label in labels]
 
     def _grid(self, term: Term, first_dense: int) -> Ints:
@@ -173,6 +175,17 @@ class Design:
             raise LeastwiseError(f"Two of the model's columns would be named {name!r}. Rename the data's column.")
         coding = Coding(self.layout.size, np.array(positions, dtype=np.intp), tuple(contrasts))
         return _Columns(tuple(names), coding, by_term)
+
+
+def _in_order(name: str, levels: Levels, listed: tuple[Level, ...] | None) -> Ints:
+    """The positions of the levels, in the order in which the formula lists them."""
+    if listed is None:
+        return np.arange(len(levels))
+    places = levels.positions_in(Levels(listed))
+    if places.min(initial=0) < 0:
+        level = levels.values[int(places.argmin())]
+        raise LeastwiseError(f"{name} does not list the level {level!r}. Add it, or leave its rows out of the data.")
+    return np.asarray(np.argsort(places))
 
 
 def _cells(shape: tuple[int, ...], chosen: list[Ints]) -> Ints:

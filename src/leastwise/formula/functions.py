@@ -18,13 +18,16 @@ from leastwise.formula.splines import Spline, SplineShape
 from leastwise.formula.syntax import Call, Chain, Name, Node, Number, Text, Unary, refuse, spelled, ungrouped
 from leastwise.notes import listing, suggestion
 
-CONSTANTS = {"pi": math.pi, "np.pi": math.pi, "TRUE": 1.0, "True": 1.0, "FALSE": 0.0, "False": 0.0}
+CONSTANTS = {"pi": math.pi, "np.pi": math.pi, "np.e": math.e, "TRUE": 1.0, "True": 1.0, "FALSE": 0.0, "False": 0.0}
 FACTOR_FUNCTIONS = ("factor", "C", "as.factor", "relevel")
 _SAME_IN_NUMPY = "log2 log10 log1p exp expm1 sqrt cbrt abs sign floor ceil trunc sin cos tan sinh cosh tanh"
 ELEMENTARY: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, name) for name in _SAME_IN_NUMPY.split()},
     **{p + f: getattr(np, "arc" + f) for p in ("a", "arc") for f in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
     "ceiling": np.ceil,
+    "absolute": np.abs,
+    "as.numeric": np.positive,
+    "as.integer": np.trunc,
     "logit": lambda p: np.log(p) - np.log1p(-p),
 }
 _BINARY: dict[str, Callable[..., Any]] = {
@@ -40,7 +43,21 @@ _REWRITES: dict[str, Callable[[str], str]] = {"tolower": str.lower, "toupper": s
 _SUMMARIES = ("mean", "sd", "median", "min", "max")
 _OTHERS = "I log round power square ifelse where center scale poly bs ns offset"
 _KNOWN = [*ELEMENTARY, *_BINARY, *_REWRITES, *_SUMMARIES, *FACTOR_FUNCTIONS, *_OTHERS.split()]
-_KEYWORD_SYNONYMS = {"Boundary.knots": "boundary_knots", "reference": "ref", "contr": "coding"}
+_KEYWORD_SYNONYMS = {
+    "Boundary.knots": "boundary_knots", "reference": "ref", "contr": "coding", "include_intercept": "intercept",
+}  # fmt: skip
+_IN_PLACE_OF = {
+    "cut": "For bands, write factor((x > 10) + (x > 20)).",
+    "interaction": "Write a:b, or a * b.",
+    "ordered": "For an ordered factor's trends, write C(x, poly).",
+    "as.character": "Write factor(x).",
+    "standardize": "Write scale(x), which divides by the sd with n - 1.",
+    "cr": "For a natural cubic spline, write ns(x, df=4).",
+    "clip": "Write pmin(pmax(x, low), high).",
+    "var": "Write sd(x)^2.",
+    "ln": "Write log(x).",
+    "is.na": "Rows with a missing value are left out. Make the indicator a column of the data.",
+}
 _MAX_DEGREE = 30
 _MAX_KNOTS = 500
 
@@ -48,8 +65,13 @@ _MAX_KNOTS = 500
 class AsFactor(ex.Expression):
     """A variable that the user has declared a factor."""
 
-    def __init__(self, variable: ex.Expression, coding: str, reference: Level | None) -> None:
-        self.inputs, self.coding, self.reference = (variable,), coding, reference
+    def __init__(
+        self, variable: ex.Expression, coding: str, reference: Level | None, order: tuple[Level, ...] | None,
+        position: Level | None,
+    ) -> None:  # fmt: skip
+        self.inputs, self.coding, self.reference, self.order = (variable,), coding, reference, order
+        self.position = position
+        """The reference as R's ``relevel`` takes a number: the level's place, from 1, if there is such a place."""
 
 
 @dataclass
@@ -113,8 +135,13 @@ class Compiler:
     def _level(self, node: Node) -> Level:
         return node.value if isinstance(node, Text) else tidy_number(self.constant(node))
 
-    @staticmethod
-    def _items(node: Node) -> tuple[Node, ...]:
+    def _items(self, node: Node) -> tuple[Node, ...]:
+        """The members of ``c(1, 2, 3)`` or ``1:3``, or the one value given."""
+        node = ungrouped(node)
+        if isinstance(node, Chain) and node.operators == (":",):
+            first = self._whole(node.operands[0], -(10**9), 10**9)
+            last = self._whole(node.operands[1], first, first + _MAX_KNOTS)
+            return tuple(Number(float(value), str(value), node.at) for value in range(first, last + 1))
         return node.arguments if isinstance(node, Call) and node.function == "c" else (node,)
 
     def _varying(self, node: Node) -> ex.Expression:
@@ -197,7 +224,9 @@ class Compiler:
         if name in _BINARY:
             return ex.Function(_BINARY[name], *map(self.number, self._bind(call, "x y")))
         if name in _SUMMARIES:
-            (x,) = self._bind(call, "x")
+            x, skips_missing = self._bind(call, "x", "na.rm")
+            if not self._flag(skips_missing, True):
+                self.refuse(skips_missing, "Rows with a missing value are always left out. Remove this argument.")
             return Summary(name, spelled(x), self._varying(x))
         if name in _REWRITES:
             labels = self.variable(*self._bind(call, "x"))
@@ -227,10 +256,15 @@ class Compiler:
             case "ifelse" | "where":
                 return ex.Function(_choose, *map(self.number, self._bind(call, "test yes no")))
             case "center" | "scale":
-                (x,) = self._bind(call, "x")
+                x, *flags = self._bind(call, "x", "center scale" if name == "scale" else "")
                 variable = self._varying(x)
+                for flag in filter(None, flags):
+                    if spelled(flag) not in ("TRUE", "True", "T", "FALSE", "False", "F"):
+                        self.refuse(flag, "TRUE or FALSE is needed here. For other numbers, write I((x - 5) / 2).")
+                if flags and not self._flag(flags[0], True):
+                    self.refuse(flags[0], "To scale without centring, write I(x / sd(x)).")
                 centred = ex.Arithmetic((variable, Summary("mean", spelled(x), variable)), ("-",))
-                if name == "center":
+                if name == "center" or not self._flag(flags[1], True):
                     return centred
                 return ex.Arithmetic((centred, Summary("sd", spelled(x), variable)), ("/",))
             case "poly":
@@ -243,7 +277,10 @@ class Compiler:
                 return self._spline(call, natural=name == "ns")
             case "offset" | "c" | "cbind":
                 self.refuse(call, f"{name}() cannot stand here.")
-        self.refuse(call, f"There is no function {name!r}. {suggestion(name, _KNOWN, 'functions')}")
+        hint = _IN_PLACE_OF.get(name) or suggestion(name, _KNOWN, "functions")
+        if hint.startswith("The functions are"):
+            hint = "A formula runs no Python or R, so make the result a column of the data."
+        self.refuse(call, f"There is no function {name!r}. {hint}")
 
     def _spline(self, call: Call, natural: bool) -> Spline:
         options = "df knots intercept boundary_knots" if natural else "df knots degree intercept boundary_knots"
@@ -265,12 +302,18 @@ class Compiler:
 
     def _factor(self, call: Call) -> AsFactor:
         if call.function == "relevel":
-            (x, reference), coding = self._bind(call, "x ref"), None
+            (x, reference), coding, levels = self._bind(call, "x ref"), None, None
         else:
-            x, coding, reference = self._bind(call, "x", "coding ref")
+            x, coding, reference, levels = self._bind(call, "x", "coding ref levels")
+            if levels is None and isinstance(coding, Call) and coding.function == "c":  # R's second argument.
+                coding, levels = None, coding
         variable, name = self.variable(x), "treatment"
-        if isinstance(variable, AsFactor):
-            name, variable = variable.coding, variable.inputs[0]
+        order = None if levels is None else tuple(dict.fromkeys(map(self._level, self._items(levels))))
+        by_place = call.function == "relevel" and isinstance(variable, AsFactor | ex.Labels)
+        if isinstance(inner := variable, AsFactor):
+            if inner.reference is not None and (reference is None or (by_place and not isinstance(reference, Text))):
+                self.refuse(x, 'Give the reference level in the outer call alone, as in C(g, sum, ref="b").')
+            name, variable, order = inner.coding, inner.inputs[0], order or inner.order
         if isinstance(variable, ex.Basis):
             self.refuse(x, "A factor is made from one column.")
         if isinstance(coding, Call):  # As statsmodels users write it: C(g, Treatment("b")).
@@ -283,7 +326,8 @@ class Compiler:
                 self.refuse(coding, f'The codings are {listing(CODINGS)}. For a reference level, write ref="b".')
         if reference is not None and name not in ("treatment", "sum"):
             self.refuse(reference, f"{name} coding has no reference level.")
-        return AsFactor(variable, name, None if reference is None else self._level(reference))
+        level = None if reference is None else self._level(reference)
+        return AsFactor(variable, name, level, order, level if by_place else None)
 
 
 def _choose(test: Any, yes: Any, no: Any) -> Any:

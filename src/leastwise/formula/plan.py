@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import product
@@ -14,7 +15,7 @@ from typing import NamedTuple, TypeAlias
 
 from leastwise.core.lazy import cached_property
 from leastwise.data.columns import LABEL_KINDS, Kind
-from leastwise.data.levels import require_not_numbers
+from leastwise.data.levels import may_be_measurements, require_not_numbers
 from leastwise.data.source import Request
 from leastwise.data.table import Table
 from leastwise.formula import expressions as ex
@@ -23,6 +24,9 @@ from leastwise.formula.learners import Learner
 from leastwise.formula.syntax import Call, Name, Node, parse_formula, quoted, refuse, spelled, walk
 from leastwise.formula.terms import MAX_COLUMNS, Expansion, label
 from leastwise.notes import LeastwiseError, Note, suggestion
+
+_MANY_ROWS = 100_000
+_FLAGS = ("raw", "intercept", "include_intercept", "center", "scale", "na.rm")
 
 
 class Spec(NamedTuple):
@@ -199,7 +203,7 @@ def _request_for(spec: Spec) -> Request:
     calls = [node for node in nodes if isinstance(node, Call)]
     factors = [call for call in calls if call.function in FACTOR_FUNCTIONS and call.arguments]
     options = {id(n) for c in factors for n in (*c.arguments[1:], *(value for _, value in c.keywords))}
-    options |= {id(value) for call in calls for key, value in call.keywords if key in ("raw", "intercept")}
+    options |= {id(value) for call in calls for key, value in call.keywords if key in _FLAGS}
     names = [node for node in nodes if isinstance(node, Name) and id(node) not in options]
     columns = [n.name for n in names if n.quoted or n.name != "."]
     labels = {call.arguments[0].name for call in factors if isinstance(call.arguments[0], Name)}
@@ -209,6 +213,44 @@ def _request_for(spec: Spec) -> Request:
 def plan_for(spec: Spec, table: Table) -> Plan:
     """The plan for a formula on data whose columns are like this table's."""
     request = request_for(spec)
+    if table.rows > _MANY_ROWS and (found := _identifier(spec, request, table)):
+        problem = f"The factor {found.name} has more than {MAX_COLUMNS:,} levels, the limit on a design's columns."
+        raise LeastwiseError(f"{problem} {advice_on_identifier(found)}")
+    return _plan_on(spec, request, table)
+
+
+def advice_on_identifier(factor: Variable) -> str:
+    return (
+        "If it is an identifier, leave it out, or fit its effects without listing them: "
+        f'absorb="{factor.expression.columns[0]}".'
+    )
+
+
+def _identifier(spec: Spec, request: Request, table: Table) -> Variable | None:
+    """A factor that has too many levels even in a sample. Listing a million of them would take seconds."""
+    glance = table.sample(256)
+    # Any other fault is left for the whole table, which can name its row.
+    with suppress(LeastwiseError):
+        names = table.names if request.everything else filter(table.spelling, request.columns)
+        columns = {name: glance.column(name) for name in names if name not in spec.extras}
+        suspects = [
+            name
+            for name, column in columns.items()
+            if (name in request.labels or column.kind in LABEL_KINDS) and len(column.factor.levels) > 235
+        ]
+        if suspects:
+            sample = table.sample(3 * MAX_COLUMNS)
+            plan = _plan_on(spec, request, sample)
+            for factor in plan.factors:
+                bare = factor.expression.inputs[0] if isinstance(factor.expression, AsFactor) else factor.expression
+                if isinstance(bare, ex.ColumnOf) and bare.name in suspects and not getattr(bare, "rewrite", None):
+                    levels = sample.column(bare.name).factor.levels
+                    if len(levels) > MAX_COLUMNS and not (factor in plan.text_factors and may_be_measurements(levels)):
+                        return factor
+    return None
+
+
+def _plan_on(spec: Spec, request: Request, table: Table) -> Plan:
     kinds: dict[str, Kind | str] = {}
     for name in dict.fromkeys([*request.columns, *table.names]) if request.everything else request.columns:
         if table.spelling(name) is not None:
@@ -319,6 +361,7 @@ class _Planner:
     def offset(self, nodes: list[Node]) -> Variable | None:
         if not nodes:
             return None
+        nodes = list({spelled(node): node for node in nodes}.values())  # Like any term, it counts once.
         parts = tuple(self.compiler.number(node) for node in nodes)
         text = " + ".join(f"offset({spelled(node)})" for node in nodes)
         total = parts[0] if len(parts) == 1 else ex.Arithmetic(parts, ("+",) * (len(parts) - 1))

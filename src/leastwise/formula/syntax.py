@@ -69,10 +69,14 @@ COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 _LEVELS = (("|",), ("&",), COMPARISONS, ("+", "-"), ("*", "/"), ("%in%", "%%", "%/%"), (":",), ("^",))
 _PRECEDENCE = {operator: level for level, operators in enumerate(_LEVELS) for operator in operators}
 _SYNONYMS = {"**": "^", "&&": "&", "||": "|", "−": "-"}
+_IN_PLACE_OF = {
+    "%": "For a remainder write %%, and put backticks round a name that has it.",
+    "$": "Write x, not data$x, and put backticks round a name that has it.",
+}
 _NAME = r"(?:[A-Za-z_.]|[^\x00-\x9f\s−])(?:[A-Za-z0-9_.]|[^\x00-\x9f\s−])*"
 _TOKEN = re.compile(
-    rf"""\s*(?:(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
-    |(?P<name>{_NAME})
+    rf"""\s*(?:(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)(?:L\b)?
+    |(?:(?:splines|stats|base)::)?(?P<name>{_NAME})
     |`(?P<quoted>(?:[^`]|``)*)`
     |(?P<text>"[^"]*"|'[^']*')
     |(?P<operator>%in%|%/%|%%|\*\*|&&|\|\||[=!<>]=|[-−+*/^:~()\[\],=<>&|!])
@@ -113,7 +117,8 @@ class _Parser:
             if kind == "stray":
                 if text in "`'\"":
                     refuse(self.text, at, f"This {text} is never closed.")
-                refuse(self.text, at, f"{text!r} has no meaning here. Put backticks round a name that has it.")
+                remedy = _IN_PLACE_OF.get(text, "Put backticks round a name that has it.")
+                refuse(self.text, at, f"{text!r} has no meaning here. {remedy}")
             yield _Token(kind, _SYNONYMS.get(text, text) if kind == "operator" else text, at)
 
     def advance(self) -> _Token:
@@ -173,7 +178,7 @@ class _Parser:
             return Unary(text, self.expression(_PRECEDENCE["==" if text == "!" else "^"]), at)
         refuse(self.text, at, "A column name or a number should come here.")
 
-    def call(self, function: str, closer: str, at: int) -> Call:
+    def call(self, function: str, closer: str, at: int) -> Call | Name:
         arguments: list[Node] = []
         keywords: list[tuple[str, Node]] = []
         while not self.sees(closer):
@@ -186,6 +191,8 @@ class _Parser:
             else:
                 arguments.append(argument)
         self.advance()
+        if function == "Q" and len(arguments) == 1 and isinstance(arguments[0], Text) and not keywords:
+            return Name(arguments[0].value, at, quoted=True)  # How statsmodels users quote a name.
         return Call(function, tuple(arguments), tuple(keywords), at)
 
     def finish(self) -> None:

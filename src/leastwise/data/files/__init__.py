@@ -32,10 +32,12 @@ def open_files(
     tables = [_open(_source(path, file), request) for given in file.paths for path in _expand(given)]
     if len(tables) > 1:
         from leastwise.data.files.cell_file import CellFile
-        from leastwise.data.files.together import settle_together
+        from leastwise.data.files.together import match_types, settle_together
 
         used = tables[0].names if everything else request.wanted
         settle_together([table for table in tables if isinstance(table, CellFile)], used)
+        if not all(isinstance(table, CellFile) for table in tables):
+            match_types(tables, used, request.as_text)
     return tables
 
 

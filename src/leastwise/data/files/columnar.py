@@ -1,7 +1,7 @@
 """Parquet and Arrow files, whose columns come with their types."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import polars as pl
@@ -47,6 +47,10 @@ class ColumnarFile(TableFile):
             glob=False,
             hive_partitioning=False,
         )
+
+    def types(self, columns: Sequence[str]) -> dict[str, pl.DataType]:
+        dtypes = self._schema.dtypes()
+        return {name: dtypes[self._positions[name]] for name in columns}
 
     def _row_bytes(self, columns: list[str]) -> int:
         dtypes = self._schema.dtypes()

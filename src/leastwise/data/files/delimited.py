@@ -202,8 +202,11 @@ class DelimitedFile(CellFile):
                     yield *pending[0][:2], pending.popleft()[2].result()
 
     def _cells(self, names: Sequence[str], numbers: Mapping[str, Column]) -> Iterator[Cells]:
-        line, rows_before = self._first_line, 0
+        line, rows_before, read = self._first_line, 0, 0
         for chunk, last, split in self._split_chunks(names, numbers):
+            read += len(chunk)
+            if self._source.compression is None:
+                self.share_read = 1.0 if last else min(1.0, read / self.size)
             if split is None or any(line <= skipped <= line + split[1] for skipped in self._skipped):
                 split = self._split_slowly(chunk, last, line, rows_before, names)
             yield Cells(split[0], last, partial(self._line_of, chunk, line), partial(self._last_fields, chunk, line))

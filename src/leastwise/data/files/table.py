@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from leastwise.data.files.options import File, markers_of, option
 from leastwise.data.files.source import Source
+from leastwise.data.forks import require_polars_threads
 from leastwise.notes import LeastwiseError, Note, listing, suggestion
 
 if TYPE_CHECKING:
@@ -29,6 +30,15 @@ def folded(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
+def _as_type(column: "pl.Series", dtype: "pl.DataType") -> "pl.Series":
+    """Nulls in any type, or values as text, in which 4.0 is the level 4."""
+    import polars as pl
+
+    if column.null_count() == len(column):
+        return pl.Series(column.name, dtype=dtype).clear(len(column))
+    return column.cast(dtype).str.strip_suffix(".0") if column.dtype.is_float() else column.cast(dtype)
+
+
 class TableFile(ABC):
     """One opened file. It can be pickled, and read any number of times.
 
@@ -46,15 +56,22 @@ class TableFile(ABC):
         The number of rows, when it is known cheaply.
     large
         Whether the wanted columns should be streamed and not held in memory.
+    share_read
+        How much of the file the batches so far have covered, from 0 to 1, where its bytes tell that.
+    casts
+        The types that columns take to agree with those of other files.
     """
 
     def __init__(self, source: Source, request: Request) -> None:
+        require_polars_threads(source.label)
         self.label = source.label
         self.size = source.size
         self.names: tuple[str, ...] = ()
         self.notes: tuple[Note, ...] = ()
         self.rows: int | None = None
         self.large = False
+        self.share_read: float | None = None
+        self.casts: dict[str, pl.DataType] = {}
         self._source = source
         self._request = request
         self._file = request.file
@@ -62,16 +79,28 @@ class TableFile(ABC):
 
     def batches(self, columns: Sequence[str]) -> "Iterator[pl.DataFrame]":
         """These columns from the first row on, in one or more frames that all have the same types."""
+        require_polars_threads(self.label)
         for name in columns:
             if name not in self._positions:
                 raise LeastwiseError(f"{self.label} has no column {name!r}. {suggestion(name, self.names)}")
         self._source.check_unchanged()
         try:
-            yield from self._read(list(dict.fromkeys(columns)))
+            batches = self._read(list(dict.fromkeys(columns)))
+            yield from map(self._cast, batches) if self.casts else batches
         except LeastwiseError:
             self._source.check_unchanged()
             raise
         self._source.check_unchanged()
+
+    def types(self, columns: Sequence[str]) -> "dict[str, pl.DataType]":
+        """The types that `batches` gives these columns."""
+        return dict(next(self.batches(columns)).schema) if columns else {}
+
+    def _cast(self, batch: "pl.DataFrame") -> "pl.DataFrame":
+        for name, dtype in self.casts.items():
+            if name in batch.columns:
+                batch = batch.with_columns(_as_type(batch[name], dtype))
+        return batch
 
     @abstractmethod
     def _read(self, columns: list[str]) -> "Iterator[pl.DataFrame]": ...

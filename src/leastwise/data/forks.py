@@ -1,0 +1,40 @@
+"""Polars' threads do not survive a fork, and work that needs them would wait for ever."""
+
+import os
+import sys
+import threading
+from functools import cache
+
+from leastwise.notes import LeastwiseError
+
+_PATIENCE_SECONDS = 3
+_inherited_polars = False
+
+
+def _after_fork() -> None:
+    global _inherited_polars
+    _inherited_polars = "polars" in sys.modules
+    _polars_answers.cache_clear()
+
+
+@cache
+def _polars_answers() -> bool:
+    """Polars does not tell whether its threads were started before the fork, so it is given a small job."""
+    import polars as pl
+
+    probe = threading.Thread(target=pl.LazyFrame({"a": [1, 2]}).select(pl.col("a") + 1).collect, daemon=True)
+    probe.start()
+    probe.join(_PATIENCE_SECONDS)
+    return not probe.is_alive()
+
+
+def require_polars_threads(what: str) -> None:
+    if _inherited_polars and not _polars_answers():
+        raise LeastwiseError(
+            f"{what} cannot be read here: this process was forked after Polars had started its threads, which a "
+            'fork does not copy. Start processes with multiprocessing.get_context("spawn"), or use threads.'
+        )
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
