@@ -246,9 +246,11 @@ def test_what_would_be_misread_is_refused(term, words):
 
 def test_a_sample_is_enough_to_refuse_an_identifier():
     ids = pl.int_range(120_000)
-    data = pl.select(y=ids % 7, number=ids, label=pl.format("id{}", ids))
+    data = pl.select(y=ids % 7, number=ids, label=pl.format("id{}", ids), digits=ids.cast(pl.String))
     for frame in (data, data.to_pandas()):
-        for term in ("label", "factor(number)", "."):
+        for term in ("label", "digits", "factor(number)", "."):
             with pytest.raises(lw.LeastwiseError, match=r"more than 5,000 levels.*absorb="):
                 lw.fit(f"y ~ {term}", frame)
-    assert lw.fit('y ~ . - label + I(label == "id3")', data).rank == 3
+    assert lw.fit('y ~ . - label - digits + I(label == "id3")', data).rank == 3
+    with pytest.raises(lw.LeastwiseError, match=r"except '\?' in data row 4\b"):
+        lw.fit("y ~ digits", data.with_columns(pl.col("digits").replace("3", "?")))

@@ -86,6 +86,12 @@ class Table:
 
         return Table(self.names, len(range(0, self.rows, step)), fetch)
 
+    def is_all_digits(self, name: str) -> bool:
+        """Whether every text in a column is just digits, which is quicker to tell than its levels."""
+        values = self._fetch(self.spelling(name) or name)
+        listed = values.to_list() if hasattr(values, "to_list") else np.asarray(values, dtype=object)
+        return all(value.isdigit() for value in listed if isinstance(value, str))
+
     def with_columns(self, extra: Mapping[str, Any]) -> Table:
         """These rows with more columns, or with some replaced."""
         names = [*(name for name in self.names if name not in extra), *extra]

@@ -148,7 +148,7 @@ class Design:
             return np.arange(first_dense, first_dense + len(term.products)).reshape(widths)
         shape = self._shape(term.factors)
         starts = np.array([self._slots[term.factors, p].start for p in term.products])
-        grid = (starts[:, None] + np.arange(math.prod(shape))).reshape(*widths, *shape)
+        grid: Ints = (starts[:, None] + np.arange(math.prod(shape))).reshape(*widths, *shape)
         axes = [*numeric, *reversed(term.factors)]
         return grid.transpose([axes.index(variable) for variable in reversed(term.variables)])
 
@@ -185,7 +185,7 @@ def _in_order(name: str, levels: Levels, listed: tuple[Level, ...] | None) -> In
     if places.min(initial=0) < 0:
         level = levels.values[int(places.argmin())]
         raise LeastwiseError(f"{name} does not list the level {level!r}. Add it, or leave its rows out of the data.")
-    return np.asarray(np.argsort(places))
+    return np.argsort(places)
 
 
 def _cells(shape: tuple[int, ...], chosen: list[Ints]) -> Ints:

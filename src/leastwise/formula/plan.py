@@ -245,7 +245,8 @@ def _identifier(spec: Spec, request: Request, table: Table) -> Variable | None:
                 bare = factor.expression.inputs[0] if isinstance(factor.expression, AsFactor) else factor.expression
                 if isinstance(bare, ex.ColumnOf) and bare.name in suspects and not getattr(bare, "rewrite", None):
                     levels = sample.column(bare.name).factor.levels
-                    if len(levels) > MAX_COLUMNS and not (factor in plan.text_factors and may_be_measurements(levels)):
+                    doubtful = factor in plan.text_factors and may_be_measurements(levels)
+                    if len(levels) > MAX_COLUMNS and (not doubtful or table.is_all_digits(bare.name)):
                         return factor
     return None
 
