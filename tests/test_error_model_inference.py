@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 import pytest
+from matplotlib.figure import Figure
 from scipy import stats
 from support import assert_close, dataset
 
@@ -68,9 +69,8 @@ def test_intervals_cover(errors, draw, last):
         low, high = prediction_limits(model, {"x": X})
         new = 1 + 2 * X + draw(generator)
         predictions.append(np.mean((low < new) & (new < high)))
-    # Three standard errors of 300 draws at 90%. The Laplace density has a cusp, which any estimate of it rounds
-    # off, so its intervals are wider than they need be, as the manual says.
-    assert 0.848 < np.mean(slopes) < (0.98 if isinstance(errors, lw.Laplace) else 0.952)
+    # Three standard errors of 300 draws at 90%.
+    assert 0.848 < np.mean(slopes) < 0.952
     assert 0.848 < np.mean(lasts) < 0.952
     assert abs(np.mean(predictions) - 0.95) < 0.008
 
@@ -103,6 +103,60 @@ def test_inverse_limits_are_where_the_prediction_band_meets_the_reading():
     for readings, message in (([1.0], "censoring limit"), ([5.0, 6.0], "replicates")):
         with pytest.raises(lw.LeastwiseError, match=message):
             inverse_limits(fit._model, 2.0, np.array(readings), 0.95)
+
+
+@pytest.mark.parametrize(("errors", "draw", "last"), [TRUTHS[i] for i in (0, 3, 4)], ids=["scale", "t", "Laplace"])
+def test_inverse_prediction_covers(errors, draw, last):
+    generator, places, covered = np.random.default_rng(2), [60, 80, 100], []
+    for seed in range(100):
+        readings = np.maximum(1 + 2 * X + draw(generator), 4.001)[places]
+        found = lw.fit("y ~ x", drawn(draw, seed), errors=errors).inverse_predict(readings[:, None], level=0.8)
+        covered += ((found["lower"] < X[places]) & (found["upper"] > X[places])).to_list()
+    assert abs(np.mean(covered) - 0.8) < 3 * math.sqrt(0.8 * 0.2 / 300)
+
+
+def test_groups_with_no_peak_are_held_uncorrelated():
+    rng, held = np.random.default_rng(0), 0
+    for _ in range(30):
+        data = {"g": np.repeat(range(5), [2, 3, 3, 4, 8]), "x": rng.normal(size=20), "y": rng.normal(size=20)}
+        fit, plain = lw.fit("y ~ x", data, errors=lw.Exchangeable("g")), lw.fit("y ~ x", data)
+        assert fit.loglik > plain.loglik - 1e-9
+        if "no_correlation" in [note.code for note in fit.notes]:
+            held += 1
+            assert_close([*fit.coef, *fit.se, fit.loglik], [*plain.coef, *plain.se, plain.loglik])
+            assert_close(fit.error_parameters().row(1)[1:], [0, np.nan, np.nan, np.nan])
+            assert 0 < fit.test("x = 0")["statistic"][-1] < plain.test("x = 0")["statistic"][2] + 1e-9
+    assert held > 5
+
+
+@pytest.mark.parametrize(("errors", "gain"), [(lw.StudentT(5), 1.25), (lw.KnownCovariance(np.diag(X**2)), None)])
+def test_simulation_finds_the_efficiency_of_theory(errors, gain):
+    if gain is None:
+        design = np.column_stack([np.ones(N), np.arange(1, N + 1)])
+        solver = np.linalg.pinv(design)
+        gain = (solver * X**2 @ solver.T)[1, 1] / np.linalg.inv(design.T / X**2 @ design)[1, 1]
+    result = lw.simulate(n=N, beta=[1, 2], sigma=3, errors=errors, replicates=300, rng=1)
+    _, efficiency, error = result.efficiency().row(1)
+    assert abs(efficiency - gain) < 3 * error < efficiency / 2
+    assert abs(result.table()["coverage"][2] - 0.95) < 0.04
+
+
+def test_simulation_from_a_fit_shows_the_bias_of_least_squares_under_censoring():
+    data = pl.DataFrame(drawn(TRUTHS[1][1])).with_columns(y=pl.col("y").clip(10).exp(), z=pl.col("z").shift(1))
+    fit = lw.fit("log(y) ~ x + offset(z)", data, errors=lw.Normal(censor=(10, None)))
+    result = lw.simulate(fit, beta=[1, 2], sigma=1, replicates=40, rng=1)
+    likelihood, squares = result.table().rows(named=True)[2:]
+    assert abs(likelihood["mean"] - 2) < 3 * likelihood["mc_error"]
+    assert (squares["mean"] < 1.5, squares["coverage"]) == (True, 0)
+    assert_close(result.draws()["ml:x"].mean(), likelihood["mean"])
+    assert "Efficiency gained" in str(result)
+    assert json.loads(json.dumps(result.to_dict()))["replicates"] == 40
+    assert result.plot(ax=Figure().subplots()).get_xlabel() == "x"
+    for options in ({"distribution": "t"}, {"df": 3}, {"errors": lw.Laplace()}, {"n": 9}):
+        with pytest.raises(lw.LeastwiseError, match=r"[Ll]eave out"):
+            lw.simulate(fit, **options)
+    with pytest.raises(lw.LeastwiseError, match="Fit it to data"):
+        lw.simulate(n=9, beta=[1, 2], errors=lw.AR1("x1"))
 
 
 def test_inverse_limits_are_fiellers_for_least_squares():

@@ -83,8 +83,24 @@ def test_other_likelihoods_get_wald_tests():
     fit = lw.fit("breaks ~ wool * tension", data, errors=lw.StudentT(df=5))
     summed = lw.fit("breaks ~ C(wool, sum) * C(tension, sum)", data, errors=lw.StudentT(df=5))
     assert_close(fit.anova(type=3)["f"][0], summed.table()["statistic"][1] ** 2, 1e-6)
-    with pytest.raises(lw.LeastwiseError, match="type=2"):
-        fit.anova()
+
+
+@pytest.mark.parametrize("errors", [lw.StudentT(df=5), lw.Laplace(), lw.Normal(scale="~ wool"), lw.AR1("t")], ids=repr)
+def test_other_likelihoods_get_the_likelihood_ratios_of_refits(errors):
+    data = dataset("warpbreaks")[3:].with_row_index("t")
+    rights = ("1", "wool", "tension", "wool + tension", "wool * tension")
+    none, wool, tension, both, full = (lw.fit(f"breaks ~ {right}", data, errors=errors) for right in rights)
+
+    def ratios(*pairs):
+        return [2 * (large.loglik - small.loglik) for small, large in pairs]
+
+    assert_close(full.anova(1)["lr"][:3], ratios((none, wool), (wool, both), (both, full)), 1e-6)
+    assert_close(full.anova(2)["lr"][:3], ratios((tension, both), (wool, both), (both, full)), 1e-6)
+    summed = lw.fit("breaks ~ C(wool, sum) * C(tension, sum)", data, errors=errors)
+    assert_close(full.anova(3).select("lr", "lr_p_value").row(0), summed.test([0, 1, 0, 0, 0, 0]).row(-1)[1::2], 1e-6)
+    dropped = both.drop_terms()
+    assert_close(dropped.select("aic", "bic"), [[each.aic, each.bic] for each in (both, tension, wool)])
+    assert_close(dropped["lr_p_value"][2], lw.compare(wool, both)["lr_p_value"][1], 1e-6)
 
 
 def test_what_is_undefined_is_nan_with_a_warning():

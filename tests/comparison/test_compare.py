@@ -1,6 +1,7 @@
 """lw.compare: its numbers, and the comparisons that it must not make."""
 
 import json
+import math
 import subprocess
 import sys
 from dataclasses import replace
@@ -214,16 +215,19 @@ def test_rows_in_several_tables():
         (lw.StudentT(df=4), lw.StudentT(), True),
         (lw.StudentT(df=4), lw.StudentT(df=4, scale="~ speed"), True),
         (lw.StudentT(df=4), lw.StudentT(df=6, scale="~ speed"), False),
-        (lw.Normal(), lw.StudentT(), False),
-        (lw.Normal(), lw.Exchangeable("speed"), False),
+        (lw.Normal(), lw.StudentT(), True),
+        (lw.Normal(), lw.Exchangeable("speed"), True),
         (lw.Normal(), lw.Laplace(), False),
     ],
     ids=repr,
 )
-def test_error_models_are_tested_only_away_from_a_boundary(inner, outer, is_tested):
+def test_error_models_are_tested_where_a_reference_is_known(inner, outer, is_tested):
     small, large = (lw.fit("dist ~ speed", dataset("cars"), errors=errors) for errors in (inner, outer))
     want = [1, 2 * (large.loglik - small.loglik)] if is_tested else [np.nan, np.nan]
     assert_close(lw.compare(small, large).select("df", "lr").row(1), want)
+    if is_tested:
+        share = 0.5 if (inner, outer) == (lw.Normal(), lw.StudentT()) else 1
+        assert_close(lw.compare(small, large)["lr_p_value"][1], share * math.erfc(math.sqrt(want[1] / 2)))
 
 
 def test_saved_models_can_be_compared(tmp_path):

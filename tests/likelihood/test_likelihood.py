@@ -115,13 +115,10 @@ def test_another_error_model_is_profiled_and_tested_by_its_own_likelihood():
     assert_close(tests["LR"], stats.chi2.ppf(0.95, 1), 1e-6)
     assert_close(tests["Wald"], ((fit.coef["wt"] - end) / fit.se["wt"]) ** 2)
     assert "score" not in tests
-    for refused in (
-        fit.loglik_at,
-        fit.sigma_interval,
-        fit.explain,
-        lambda: fit.restrict("wt"),
-        lambda: lw.simulate(fit),
-    ):
+    assert fit.sigma_interval(level=0.9) == fit.error_parameters(level=0.9).row(0)[3:]
+    with pytest.raises(lw.LeastwiseError, match="error_parameters"):
+        fit.profile_interval("sigma")
+    for refused in (fit.loglik_at, fit.explain, lambda: fit.restrict("wt")):
         with pytest.raises(lw.LeastwiseError, match="least squares"):
             refused()
 

@@ -9,10 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from leastwise.api.contest import Contest
 from leastwise.api.fitting import fit as fit_formula
 from leastwise.api.fitting import fit_arrays
 from leastwise.core.arrays import Floats
 from leastwise.data.output import Frame, frame
+from leastwise.engine.model import Model
+from leastwise.error_models.base import ErrorModel, checked
+from leastwise.error_models.model import LikelihoodModel
 from leastwise.fitted.fit import Fit
 from leastwise.fitted.members import for_json
 from leastwise.fitted.named import Named
@@ -20,6 +24,7 @@ from leastwise.inference.coefficients import require_level
 from leastwise.inference.hypotheses import as_numbers, as_positive
 from leastwise.inference.profile import require_classical
 from leastwise.inference.simulation import Experiment, errors_named, experiment
+from leastwise.inference.trial import fitted_law, given_law, trial
 from leastwise.notes import LeastwiseError, Note, listing, warn
 from leastwise.report.simulation import simulation_report
 
@@ -100,10 +105,12 @@ class Simulation:
 
 def simulate(
     fit: Fit | None = None, *, n: int | None = None, beta: Any = None, sigma: float | None = None,
-    replicates: int | None = None, distribution: str = "normal", df: float | None = None, level: float = 0.95,
-    rng: np.random.Generator | int | None = None,
-) -> Simulation:  # fmt: skip
+    replicates: int | None = None, distribution: str | None = None, df: float | None = None,
+    errors: ErrorModel | None = None, level: float = 0.95, rng: np.random.Generator | int | None = None,
+) -> Simulation | Contest:  # fmt: skip
     """Draw many samples from a known model, fit each, and set the results beside the theory.
+
+    With an error model, the fit's own or `errors`, maximum likelihood is set against least squares instead.
 
     Parameters
     ----------
@@ -115,10 +122,13 @@ def simulate(
     beta, sigma
         The true coefficients and standard deviation. They default to the fit's estimates; without one σ is 1.
     replicates
-        The number of samples: 10,000, or fewer for a design of more than 10,000 rows.
+        The number of samples: 10,000, or fewer for a design of more than 10,000 rows. With an error model, 1,000.
     distribution, df
-        Of the errors, which are scaled to `sigma`: ``"normal"``, ``"t"`` (with `df`, 5 by default), ``"laplace"``,
-        ``"uniform"`` or ``"exponential"``.
+        Of the errors, which are scaled to `sigma`: ``"normal"`` (the default), ``"t"`` (with `df`, 5 by default),
+        ``"laplace"``, ``"uniform"`` or ``"exponential"``.
+    errors
+        Without a fit, the error model to draw from and to fit, whose scale is `sigma`. For a ``StudentT`` that
+        estimates its degrees of freedom, `df` is their true value.
     level
         Of the intervals. The tests have the nominal size ``1 - level``.
     rng
@@ -130,24 +140,29 @@ def simulate(
     >>> table["quantity"][1], round(table["simulated"][1], 1), round(table["theory"][1], 12)
     ('sigma2_ml', 0.6, 0.6)
     """
-    level, errors = require_level(level), errors_named(distribution, None if df is None else as_positive(df, "df"))
+    level, df = require_level(level), None if df is None else as_positive(df, "df")
     generator = np.random.default_rng(
         rng if rng is None or isinstance(rng, np.random.Generator) else _whole(rng, "rng", 0)
     )
+    errors = None if errors is None else checked(errors, ())
+    if errors is not None or isinstance(getattr(fit, "_model", None), LikelihoodModel):
+        if distribution is not None:
+            raise LeastwiseError("The error model says how the errors are distributed. Leave out distribution.")
+        return _contest(fit, n, beta, sigma, replicates, df, errors, level, generator)
+    law = errors_named("normal" if distribution is None else distribution, df)
     if fit is None:
         fit, truth, design = _given_design(n, beta, replicates, generator)
         sigma = 1.0 if sigma is None else sigma
     else:
         truth, design = _own_design(fit, n, beta), fit.formula
+        fit._model.require_plain("simulate()")
+        require_classical(fit._model, "simulate()")
     model = fit._model
     count = _replicates(replicates, model.n, model.rank)
     if sigma is None and not model.sigma > 0:
         raise LeastwiseError("The fit is perfect, so it gives no σ to draw errors with. Give sigma.")
     sigma = model.sigma if sigma is None else as_positive(sigma, "sigma")
-    if not all(
-        1e-150 < sigma * spread < 1e150 for spread in (1.0, *model.solution.spreads[model.solution.kept].tolist())
-    ):
-        raise LeastwiseError(f"With σ = {sigma:g}, the variances are beyond the range of a float. Use other units.")
+    _require_in_range(model, sigma)
     notes = []
     if model.aliased:
         notes.append(
@@ -159,8 +174,43 @@ def simulate(
         )
         notes.append(Note("heavy_tails", message, "Run other seeds to see how much they vary.", warns=True))
     warn(notes)
-    run = experiment(model, truth, sigma, errors, count, level, generator)
+    run = experiment(model, truth, sigma, law, count, level, generator)
     return Simulation(run, design, tuple(notes), fit._pandas)
+
+
+def _contest(
+    fit: Fit | None, n: int | None, beta: Any, sigma: float | None, replicates: int | None, df: float | None,
+    errors: ErrorModel | None, level: float, generator: np.random.Generator,
+) -> Contest:  # fmt: skip
+    sigma = None if sigma is None else as_positive(sigma, "sigma")
+    if fit is None:
+        assert errors is not None
+        fit, truth, design = _given_design(n, beta, None, generator)
+        law = given_law(fit._model, errors, sigma or 1.0, df)
+    elif errors is not None or df is not None:
+        raise LeastwiseError(
+            "With a fit, the errors are drawn from its own error model. Give errors= to lw.fit, and leave out errors "
+            "and df here."
+        )
+    else:
+        truth, design = _own_design(fit, n, beta), fit.formula
+        assert isinstance(fit._model, LikelihoodModel)
+        law = fitted_law(fit._model, sigma)
+    model = fit._model
+    _require_in_range(model, sigma or (model.sigma if isinstance(model, LikelihoodModel) else 1.0))
+    most = min(_replicates(None, model.n, model.rank) * 10, _MOST_HELD * 4 // model.n)
+    count = max(min(1000, 10**7 // model.n), 2) if replicates is None else _whole(replicates, "replicates", 2)
+    if count > most:
+        raise LeastwiseError(f"Each sample takes a search, so the limit here is {most:,} replicates. Ask for fewer.")
+    run = trial(model, truth, law, count, level, generator)
+    warn(run.notes)
+    return Contest(run, design, fit._pandas)
+
+
+def _require_in_range(model: Model, sigma: float) -> None:
+    spreads = model.solution.spreads[model.solution.kept].tolist()
+    if not all(1e-150 < sigma * spread < 1e150 for spread in (1.0, *spreads)):
+        raise LeastwiseError(f"With σ = {sigma:g}, the variances are beyond the range of a float. Use other units.")
 
 
 def _whole(given: Any, what: str, least: int) -> int:
@@ -195,8 +245,6 @@ def _own_design(fit: Fit, n: int | None, beta: Any) -> Floats:
     if n is not None:
         raise LeastwiseError("The fit's design sets n. Leave out n, or the fit.")
     model = fit._model
-    model.require_plain("simulate()")
-    require_classical(model, "simulate()")
     truth = model.coef if beta is None else fit._coefficients(beta, "beta")
     if np.nan_to_num(truth[np.isnan(model.coef)]).any():
         raise LeastwiseError(f"beta must be 0 or NaN for the collinear {listing(model.aliased)}.")

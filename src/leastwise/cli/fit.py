@@ -47,13 +47,14 @@ def fit(
                 raise lw.LeastwiseError(
                     f"--by does not go with --{name.replace('client', 'scheduler')}. Leave one out."
                 )
+    if save is not None:
+        file.require_not_overwritten(save)
     with warnings.catch_warnings():
         if not explain:  # The output has the notes.
             warnings.simplefilter("ignore", lw.LeastwiseWarning)
         model: Any = lw.fit_groups(formula, file, by=by, **options) if by else lw.fit(formula, file, **options)
     result = model.to_dict(level=level) if as_json else model.explain() if explain else model.summary(level=level)
     if save is not None:
-        file.require_not_overwritten(save)
         model.save(save)
     if as_json:
         show_json(result)

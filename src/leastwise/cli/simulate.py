@@ -22,11 +22,14 @@ def simulate(
     n: Annotated[int | None, _option("ROWS", "Without a file, the number of rows.", "--n", "-n")] = None,
     beta: Annotated[str | None, _option("B0,B1", "The true coefficients. The default is the estimates.")] = None,
     sigma: Annotated[float | None, _option("SD", "The true σ. The default is the estimate, or 1.", "--sigma")] = None,
-    replicates: Annotated[int | None, _option("N", "The number of samples: 10,000 by default.")] = None,
+    replicates: Annotated[int | None, _option("N", "The number of samples: 10,000, or 1,000 with --errors.")] = None,
     distribution: Annotated[
-        str, _option("NAME", "Of the errors: normal, t, laplace, uniform or exponential.")
-    ] = "normal",
+        str | None, _option("NAME", "Of the errors: normal (the default), t, laplace, uniform or exponential.")
+    ] = None,
     df: Annotated[float | None, _option("N", "The degrees of freedom of t errors: 5 by default.")] = None,
+    errors: Annotated[
+        str | None, _option("MODEL", "Set ML under this error model, such as 'StudentT(3)', against least squares.")
+    ] = None,
     seed: Annotated[int | None, _option("N", "Gives the same draws every time.")] = None,
     weights: Annotated[str | None, _option("COLUMN", "Precision weights: a row's variance is σ²/w.")] = None,
     counts: Annotated[str | None, _option("COLUMN", "Frequency weights: how often each row occurs.")] = None,
@@ -39,6 +42,7 @@ def simulate(
     Examples:
       leastwise simulate examples/advertising.csv "sales ~ advertising" --seed 1
       leastwise simulate --n 20 --beta 1,0.5 --sigma 2 --distribution laplace --json
+      leastwise simulate --n 50 --beta 1,0.5 --errors "StudentT(3)" --replicates 200
     """
     if file is None and (weights or counts):
         raise lw.LeastwiseError("--weights and --counts name columns of a file. Give the file and a formula.")
@@ -50,7 +54,10 @@ def simulate(
         truth = None if beta is None else [float(part) for part in beta.split(",")]
     except ValueError:
         raise lw.LeastwiseError(f"--beta takes numbers between commas, such as 1,0.5, not {beta!r}.") from None
-    fit = None if formula is None else lw.fit(formula, file, weights=weights, counts=counts)
+    from leastwise.error_models.text import parse_error_model
+
+    law = None if errors is None else parse_error_model(errors)
+    fit = None if formula is None else lw.fit(formula, file, weights=weights, counts=counts, errors=law)
     result = lw.simulate(
         fit,
         n=n,
@@ -59,6 +66,7 @@ def simulate(
         replicates=replicates,
         distribution=distribution,
         df=df,
+        errors=law if fit is None else None,
         level=level,
         rng=seed,
     )

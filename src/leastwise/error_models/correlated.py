@@ -172,7 +172,7 @@ class KnownCovariance(Correlated):
     Examples
     --------
     >>> KnownCovariance([[2, 1], [1, 2]])
-    KnownCovariance(2 × 2 matrix)
+    KnownCovariance(matrix)
     """
 
     matrix: Any
@@ -204,14 +204,13 @@ class KnownCovariance(Correlated):
         return hash((self.matrix.shape, self.reml))
 
     def __repr__(self) -> str:
-        size = f"{len(self.matrix)} × {len(self.matrix)} " if len(self.matrix) else ""
-        return f"KnownCovariance({size}matrix{', reml=True' if self.reml else ''})"
+        return f"KnownCovariance(matrix{', reml=True' if self.reml else ''})"
 
     def to_state(self) -> dict[str, Any]:
         """Without the matrix, which is as large as the rows squared and of no use without them."""
         return {"name": "KnownCovariance", "arguments": {"reml": self.reml}}
 
-    def _factor(self, model: Model) -> Floats:
+    def factor(self, model: Model) -> Floats:
         """The Cholesky factor for the rows fitted."""
         tally = model.statistic.tally
         model.rows_for("The covariance")
@@ -238,13 +237,13 @@ class KnownCovariance(Correlated):
 
     def structure(self, model: Model, unit: float) -> Structure:
         rows = np.hstack(list(map_rows(model, partial(standard_rows, unit=unit), "The covariance")))
-        return _Known(rows, self._factor(model))
+        return _Known(rows, self.factor(model))
 
     def whitened_residuals(self, model: LikelihoodModel) -> Floats:
         return self.structure(model, model.sigma).whitened(0.0)[0][-1]  # type: ignore[no-any-return]
 
     def sampler(self, model: LikelihoodModel) -> Sampler:
-        factor = self._factor(model)
+        factor = self.factor(model)
         return lambda generator: factor @ generator.standard_normal(len(factor))
 
     def require_new_rows(self) -> None:

@@ -49,7 +49,8 @@ class Compound(Structure):
         self.rows = np.hstack([compressed(within), *between])
         self.repeats = [width, *(part.shape[1] for part in between)]
         half = np.array([0.4, 1.2, 2, 3, 4, 5, 6.5, 8, 10, 12, 15, 18, 22, 26])
-        self.grid = np.concatenate([-half[-4::-1], half]) - math.log(self.largest - 1)
+        self.zero = -math.log(self.largest - 1)
+        self.grid = np.concatenate([-half[-4::-1], half]) + self.zero
 
     def whitened(self, x: float) -> tuple[Floats, float]:
         within, between = _variances(x, self.sizes, self.largest)
@@ -70,8 +71,8 @@ class Compound(Structure):
             )
         return LeastwiseError(
             f"The likelihood has no maximum: it rises as the correlation falls to its least possible value, "
-            f"{-1 / (self.largest - 1):.3g}. Either {self.by} is in the formula, or its groups are no more alike "
-            "than chance makes them. Remove it from the formula, or fit without errors=."
+            f"{-1 / (self.largest - 1):.3g}. The formula already gives each group of {self.by} its own mean. "
+            "Remove it from the formula, or fit without errors=."
         )
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from leastwise.core.arrays import Floats
 from leastwise.data.source import Request, open_source
 from leastwise.engine.rows import Rows, by_span
+from leastwise.error_models.correlated import Correlated
 from leastwise.error_models.laplace import Laplace
 from leastwise.error_models.model import LikelihoodModel
 from leastwise.notes import LeastwiseError
@@ -72,6 +73,11 @@ def _require_invertible(model: LikelihoodModel, column: str, readings: Floats) -
     if len(readings) > 1 and (isinstance(errors, Laplace) or getattr(model, "xi", 0.0) > 0):
         raise LeastwiseError(
             "Under heavy tails the mean of replicates is a poor summary. Give each reading as a sample of its own."
+        )
+    if len(readings) > 1 and isinstance(errors, Correlated):
+        raise LeastwiseError(
+            "Replicates may be correlated as the fitted rows are, and then their mean is less precise than it seems. "
+            "Give each reading as a sample of its own."
         )
     lower, upper = getattr(errors, "censor", None) or (None, None)
     if (isinstance(lower, float) and readings.min() <= lower) or (isinstance(upper, float) and readings.max() >= upper):

@@ -131,7 +131,8 @@ def _median_spread(residuals: Floats, counts: Floats | None, basis: Ints) -> tup
     """1 / (2 · density at the median), which plays σ's part in the standard errors, and whether ties blur it.
 
     It equals σ for Laplace errors, but σ itself would give intervals far too short for other errors. The density is
-    a difference of quantiles at Hall and Sheather's bandwidth, without the zeros that the fit itself made.
+    a difference of quantiles, without the zeros that the fit itself made. They lie √n ranks from the median, which is
+    as far as the estimate strays (McKean and Schrader): a wider span would round off the Laplace density's cusp.
     """
     if counts is None:
         ordered = np.sort(np.delete(residuals, basis))
@@ -144,7 +145,7 @@ def _median_spread(residuals: Floats, counts: Floats | None, basis: Ints) -> tup
     n = float(ranks[-1])
     if n < 2:
         return math.nan, False
-    lowest = max(1, round((n + 1) / 2 - 0.9716 * n ** (2 / 3)))
+    lowest = max(1, round((n + 1) / 2 - math.sqrt(n)))
     lowest = max(lowest, math.ceil(n / 4)) if n > 3 else 1
     is_tied = False
     while True:

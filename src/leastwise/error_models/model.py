@@ -97,8 +97,8 @@ class LikelihoodModel(Model, ABC):
     def require_least_squares(self, purpose: str) -> None:
         raise LeastwiseError(
             f"{purpose} rests on least squares with independent normal errors, and this "
-            f"model has {self.errors!r}. Use table() and the Wald or LR tests for terms, lw.compare for models and "
-            "standardized_residuals() for rows, or fit without errors=."
+            f"model has {self.errors!r}. Use anova() and test() for terms, error_parameters() for σ, lw.compare for "
+            "models and standardized_residuals() for rows, or fit without errors=."
         )
 
     def restricted_likelihood(self) -> Callable[[Floats, Floats], float]:
@@ -121,6 +121,17 @@ class LikelihoodModel(Model, ABC):
             count = int((sizes > 1e-13).sum())
             point = right[:count].T @ (left[:, :count].T @ ((values - estimates) / lengths) / sizes[:count])
             return within(point, right[count:].T)
+
+        return highest
+
+    def likelihood_without(self) -> Callable[[Floats, Floats], float]:
+        """As `restricted_likelihood`, of orthonormal directions (rank × k) and how far along them the estimate lies."""
+        within = self._within()
+
+        def highest(directions: Floats, departure: Floats) -> float:
+            if not len(departure):
+                return self.loglik
+            return within(-directions @ departure, np.linalg.qr(directions, mode="complete")[0][:, len(departure) :])
 
         return highest
 

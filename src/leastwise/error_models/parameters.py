@@ -36,6 +36,7 @@ class Parameter(NamedTuple):
                 case "correlation":
                     share = 1 / (1 + np.exp(-value))
                     natural, slope = self.lowest + (1 - self.lowest) * share, (1 - self.lowest) * share * (1 - share)
+                    natural = 0.0 if abs(natural) < 1e-15 else natural  # No correlation, less the link's rounding.
                 case "decay":
                     natural = np.exp(-np.exp(-value))
                     slope = natural * np.exp(-value)

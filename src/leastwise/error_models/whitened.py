@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -33,6 +33,19 @@ if TYPE_CHECKING:
     from leastwise.error_models.correlated import Correlated
 
 _SPACING = 2.0**-8
+_UNCORRELATED = Note(
+    "no_correlation",
+    "The likelihood is highest with no correlation, the least that uneven times allow.",
+    "Fit without errors=.",
+    warns=True,
+)
+_HELD_AT_ZERO = Note(
+    "no_correlation",
+    "The groups show no positive correlation, and below 0 the likelihood has no peak. So ρ is held at 0, where it has "
+    "no standard error, and the coefficients are those of least squares.",
+    "Fit without errors=. If rows of a group should be negatively correlated, use cluster=.",
+    warns=True,
+)
 
 
 class Structure(ABC):
@@ -44,6 +57,8 @@ class Structure(ABC):
     """By how much whitening may magnify rounding, beyond what the whitened rows show."""
     starts_at_zero = False
     """Whether the grid's first point is no correlation, and an admissible estimate."""
+    zero: float | None = None
+    """The x of no correlation, if that is the estimate when the likelihood only rises toward the grid's start."""
 
     @abstractmethod
     def whitened(self, x: float) -> tuple[Floats, float]:
@@ -75,6 +90,8 @@ class _Profile:
     n: int
     reml: bool
     mix: Floats | None = None
+    whole: Parameter | None = None
+    """The correlation of the model whose sub-model this is. Both must be free to take the same values."""
 
     def triangle(self, x: float) -> tuple[Floats, float]:
         rows, log_determinant = self.structure.whitened(x)
@@ -97,7 +114,7 @@ class _Profile:
         if grid is None:
             return Summit(0.0, self.value(0.0), math.inf)
         values, noise = self.values(grid), 1e-8 * self.n**0.5
-        if np.ptp(values[len(grid) // 4 : -len(grid) // 4]) < noise and not structure.starts_at_zero:
+        if _is_flat(values, noise) and not structure.starts_at_zero:
             raise LeastwiseError(
                 "The data cannot tell the correlation: the formula's own terms take up all that it would explain. "
                 "Remove the groups from the formula, or fit without errors=."
@@ -105,9 +122,22 @@ class _Profile:
         found = highest_inner_peak(self.values, grid, values, _SPACING, noise)
         if structure.starts_at_zero and values[0] + noise >= (found.value if found else values.max()):
             return Summit(-math.inf, float(values[0]), math.nan)
+        at_top = values[-1] > values[0]
+        if (floor := structure.zero) is not None:
+            if self.whole is not None:
+                floor = min(floor, self.whole.value)
+                if found is not None and found.at < floor and math.isnan(self.whole.spread):
+                    found, at_top = None, False
+            # Groups that are in the formula leave nothing to estimate, which the restricted likelihood shows.
+            if found is None and not at_top and not _is_flat(replace(self, reml=True).values(grid), noise):
+                return Summit(floor, self.value(floor), math.nan)
         if found is None:
-            raise structure.no_maximum(at_top=values[-1] > values[0])
+            raise structure.no_maximum(at_top)
         return found
+
+
+def _is_flat(values: Floats, noise: float) -> bool:
+    return bool(np.ptp(values[len(values) // 4 : -len(values) // 4]) < noise)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -132,7 +162,8 @@ class CorrelatedModel(LikelihoodModel):
         def highest(point: Floats, free: Floats) -> float:
             mix = np.zeros((free.shape[1] + 1, self.rank + 1))
             mix[:-1, :-1], mix[-1] = free.T, np.append(-point / (self.scale * math.sqrt(self.n)), 1.0)
-            return _Profile(structure, self.n, False, mix).summit().value + log_jacobian(self, self.scale)
+            profile = _Profile(structure, self.n, False, mix, self.own[-1])
+            return profile.summit().value + log_jacobian(self, self.scale)
 
         return highest
 
@@ -169,13 +200,12 @@ def fit_whitened(errors: Correlated, start: Model, reml: bool) -> CorrelatedMode
         own = (Parameter("sigma", "chi", relative * unit, count),)
     else:
         variance = 1 / (2 * count)
-        if math.isfinite(x):
+        if not math.isnan(curvature):
             norms = [abs(profile.triangle(near)[0][p, p]) for near in (x + _SPACING * STENCIL).tolist()]
             variance += (SLOPE @ np.log(norms) / _SPACING) ** 2 / curvature
             error += 1e-9 * max(1.0, n / curvature / 100)
         else:
-            message = "The likelihood is highest with no correlation, the least that uneven times allow."
-            notes.append(Note("no_correlation", message, "Fit without errors=.", warns=True))
+            notes.append(_UNCORRELATED if structure.zero is None else _HELD_AT_ZERO)
         sigma = Parameter("sigma", "log", math.log(relative * unit), math.sqrt(variance))
         own = (sigma, structure.parameter(x, curvature**-0.5))
     return CorrelatedModel(

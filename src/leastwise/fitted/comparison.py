@@ -42,6 +42,7 @@ class Comparison(Members):
         """The analysis of variance: ``term, df, sum_sq, mean_sq, f, p_value``, with the residuals last.
 
         With a robust covariance or another error model, `f` is a Wald test and there are no sums of squares.
+        Another error model adds the likelihood-ratio tests ``lr, lr_p_value``.
 
         Parameters
         ----------
@@ -57,6 +58,7 @@ class Comparison(Members):
         """The model without each term in turn: ``term, df, sum_sq, rss, aic, bic, f, p_value``.
 
         The first row is the whole model. By default, a term that is inside an interaction is not dropped.
+        Another error model adds the likelihood-ratio tests ``lr, lr_p_value``.
         """
         from leastwise.inference.anova import drop_terms
 

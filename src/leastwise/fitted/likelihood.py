@@ -162,7 +162,7 @@ class Likelihood(Members):
         return profile_interval(self._model, self._parameter(name), level)
 
     def sigma_interval(self, *, level: float = 0.95) -> tuple[float, float]:
-        """The exact χ² interval for σ."""
+        """The exact χ² interval for σ or, under another error model, that of `error_parameters`."""
         from leastwise.inference.profile import sigma_interval
 
         return sigma_interval(self._model, level)

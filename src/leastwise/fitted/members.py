@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
@@ -27,7 +28,7 @@ class Members:
     _model: Model
     _pandas: bool
     _options: Mapping[str, Any]
-    """The options of `leastwise.fit` that fit another formula or other rows in the same way."""
+    """The options of `leastwise.fit` that fit another formula or other rows in the same way, and its ``files``."""
 
     def __init__(self, model: Model, pandas: bool = False, options: Mapping[str, Any] | None = None) -> None:
         self.__dict__.update(_model=model, _pandas=pandas, _options=options or {})
@@ -40,6 +41,12 @@ class Members:
     def _with(self, model: Model) -> Self:
         """A fit like this one, of another model."""
         return type(self)(model, self._pandas, self._options)
+
+    def _spare_data(self, output: Any) -> None:
+        """Refuse to write in the place of a file that was fitted."""
+        if isinstance(output, str | os.PathLike):
+            for file in self._options.get("files", ()):
+                file.require_not_overwritten(output)
 
     def _frame(self, columns: Mapping[str, Any]) -> Frame:
         return frame(columns, pandas=self._pandas)
@@ -200,9 +207,7 @@ class Members:
             "vcov": self.vcov.tolist(),
             **{name: getattr(self, name) for name in _SCALARS.split()},
             "notes": [{"code": n.code, "message": n.message, "remedy": n.remedy} for n in self.notes],
-            "table": [
-                {"term": t} | {key: columns[key][i] for key in columns} for i, t in enumerate(self.names)
-            ],
+            "table": [{"term": t} | {key: columns[key][i] for key in columns} for i, t in enumerate(self.names)],
         }
         return for_json(members)  # type: ignore[no-any-return]
 

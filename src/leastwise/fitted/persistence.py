@@ -6,7 +6,8 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
-from leastwise.data.source import of_arrays, open_source, with_columns
+from leastwise.data.files import File
+from leastwise.data.source import as_parted, of_arrays, open_source, with_columns
 from leastwise.engine.model import Model
 from leastwise.fitted.members import Members
 from leastwise.formula.plan import request_for
@@ -24,6 +25,7 @@ class Persistence(Members):
 
         if not isinstance(path, str | os.PathLike):
             raise LeastwiseError(f"save() takes a path, not a {type(path).__name__}.")
+        self._spare_data(path)
         write_model_file(self._state(), path)
 
     def _state(self) -> dict[str, Any]:
@@ -76,6 +78,8 @@ class Persistence(Members):
         from leastwise.engine.merging import updated
 
         model = self._model
+        if any(name.startswith("(cluster") for name in self._options.get("cluster") or ()):
+            raise LeastwiseError("The clusters were given as an array, so new rows have none. Cluster by a column.")
         spec, arrays = model.plan.spec, {}
         if y is not None:
             names = None if hasattr(rows, "columns") else model.plan.predictor_columns
@@ -89,7 +93,8 @@ class Persistence(Members):
                 arrays[name] = given
         source = open_source(rows, request_for(spec))
         source = with_columns(source, arrays) if arrays else source
-        return self._combined(lambda keep: updated(model, source, keep), keep_rows)
+        files = [file] if isinstance(file := as_parted(rows), File) else []
+        return self._combined(lambda keep: updated(model, source, keep), keep_rows, files)
 
     def _merged(self, others: Sequence[Persistence], keep_rows: bool | None) -> Self:
         from leastwise.engine.merging import merged
@@ -97,7 +102,9 @@ class Persistence(Members):
         for number, other in enumerate(others, 2):
             if other._covariance_choice() != self._covariance_choice():
                 raise LeastwiseError(f"Fit {number} has another covariance than fit 1. Use with_vcov() to match them.")
-        return self._combined(lambda keep: merged([self._model, *(fit._model for fit in others)], keep), keep_rows)
+        models = [self._model, *(fit._model for fit in others)]
+        files = [file for other in others for file in other._options.get("files", ())]
+        return self._combined(lambda keep: merged(models, keep), keep_rows, files)
 
     def _covariance_choice(self) -> Any:
         from leastwise.inference.covariance import choose_covariance
@@ -105,11 +112,11 @@ class Persistence(Members):
         options = self._options
         return choose_covariance(options.get("vcov"), options.get("lags"), options.get("cluster") or ())
 
-    def _combined(self, combine: Callable[[bool | None], Model], keep_rows: bool | None) -> Self:
+    def _combined(self, combine: Callable[[bool | None], Model], keep_rows: bool | None, files: list[File]) -> Self:
         choice = self._covariance_choice()
         if choice is not None and keep_rows is False:
             raise LeastwiseError("A robust covariance needs the rows. Leave keep_rows out, or use classical errors.")
         model = combine(keep_rows if choice is None else True)
         model = model if choice is None else choice.applied_to(model)
         warn(model.notes)
-        return self._with(model)
+        return type(self)(model, self._pandas, {**self._options, "files": (*self._options.get("files", ()), *files)})

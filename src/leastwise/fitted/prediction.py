@@ -61,6 +61,7 @@ class Prediction(Members):
         from leastwise.inference.prediction import FLAG, Predictions, Wanted, open_new
 
         model = self._model
+        self._spare_data(out)
         if out is not None and isinstance(files := as_parted(new), File):
             files.require_not_overwritten(out)
         source = None if new is None else open_new(model, new, weights)

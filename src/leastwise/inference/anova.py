@@ -1,15 +1,15 @@
-"""Analysis of variance of types 1, 2 and 3, and the tests for dropping each term. None looks at the rows."""
+"""Analysis of variance of types 1, 2 and 3, and the tests for dropping each term."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from leastwise.core.arrays import Floats, Ints
-from leastwise.core.distributions import f_p_value
+from leastwise.core.distributions import chi2_p_value, f_p_value
 from leastwise.core.extended import matmul, scaled
 from leastwise.core.solution import Solution
 from leastwise.core.solve import solve, tolerance_for
@@ -34,6 +34,9 @@ from leastwise.inference.term_tests import (
 )
 from leastwise.notes import LeastwiseError, Note, listing
 
+Step: TypeAlias = tuple[Part, Part | None]
+"""What a smaller and a larger sub-model each lack. None stands for the whole model."""
+
 
 class Result(NamedTuple):
     """A table's columns, and what its reader should know."""
@@ -46,17 +49,18 @@ def anova(model: Model, type: int) -> Result:
     if isinstance(type, bool) or type not in (1, 2, 3):
         raise LeastwiseError(f"type must be 1, 2 or 3, not {type!r}.")
     require_unrestricted(model, "anova()")
-    if type == 1 and not is_least_squares(model):
-        raise LeastwiseError(
-            "Sequential sums of squares belong to least squares. With this error model, use anova(type=2) or "
-            "anova(type=3) for Wald tests, or lw.compare for likelihood-ratio tests."
-        )
     terms = model.plan.terms
     columns = [model.design.term_columns[term] for term in terms]
-    if type == 1:
-        parts = sequential_parts(model.solution, columns)
+    steps: list[Step]
+    if type == 1 and is_least_squares(model):
+        parts, steps = sequential_parts(model.solution, columns), []
+    elif type == 3:
+        parts = _in_sum_coding(model)
+        steps = [(part, None) for part in parts]
     else:
-        parts = _after_the_rest(model, columns) if type == 2 else _in_sum_coding(model)
+        later = [set(range(i + 1, len(terms))) for i in range(len(terms))]
+        steps = _steps(model, columns, later if type == 1 else containing_terms(terms))
+        parts = [whole if inside is None else beyond(model, whole, inside) for whole, inside in steps]
     names = [term.name for term in terms]
     df, f, p_value, notes = _tests(model, names, parts)
     if type == 3 and model.aliased and any(containing_terms(terms)):
@@ -83,6 +87,9 @@ def anova(model: Model, type: int) -> Result:
         "f": np.append(f, np.nan),
         "p_value": np.append(p_value, np.nan),
     }
+    if isinstance(model, LikelihoodModel):
+        lr = np.append(_likelihood_ratios(model, names, steps, notes), np.nan)
+        table |= {"lr": lr, "lr_p_value": _lr_p_values(lr, df)}
     return Result(table, notes)
 
 
@@ -99,6 +106,9 @@ def drop_terms(model: Model, names: Sequence[str] | None) -> Result:
     lengths = np.append(0.0, _lengths(model, parts)) if is_least_squares(model) else np.full(len(df), np.nan)
     lengths[0] = 0.0
     loss = model.n * np.log1p((lengths / (model.solution.residual_norm or np.nan)) ** 2)
+    if isinstance(model, LikelihoodModel):
+        steps = [(part, None) for part in parts]
+        loss = np.append(0.0, _likelihood_ratios(model, [term.name for term in chosen], steps, notes))
     with np.errstate(over="ignore"):
         sum_sq = lengths**2
     table = {
@@ -111,18 +121,39 @@ def drop_terms(model: Model, names: Sequence[str] | None) -> Result:
         "f": np.append(np.nan, f),
         "p_value": np.append(np.nan, p_value),
     }
+    if isinstance(model, LikelihoodModel):
+        table |= {"lr": np.append(np.nan, loss[1:]), "lr_p_value": _lr_p_values(loss, df)}
     return Result(table, notes)
 
 
-def _after_the_rest(model: Model, columns: list[Ints]) -> list[Part]:
-    """Each term after all the others that do not contain it."""
-    relatives = containing_terms(model.plan.terms)
-    above = {i: np.concatenate([columns[j] for j in sorted(own)]) for i, own in enumerate(relatives) if own}
+def _steps(model: Model, columns: list[Ints], left_out: Sequence[set[int]]) -> list[Step]:
+    """For each term, what is lost with it and the terms that its test leaves out, and with those alone."""
+    above = {i: np.concatenate([columns[j] for j in sorted(own)]) for i, own in enumerate(left_out) if own}
     wholes = [np.append(above[i], own) if i in above else own for i, own in enumerate(columns)]
     parts = parts_lost(model.solution, [*wholes, *above.values()])
-    for i, inside in zip(above, parts[len(columns) :], strict=True):
-        parts[i] = beyond(model, parts[i], inside)
-    return parts[: len(columns)]
+    insides = dict(zip(above, parts[len(columns) :], strict=True))
+    return [(parts[i], insides.get(i)) for i in range(len(columns))]
+
+
+def _likelihood_ratios(model: LikelihoodModel, names: list[str], steps: Sequence[Step], notes: list[Note]) -> Floats:
+    """Twice the fall in the log-likelihood at each step, with the error model's parameters estimated afresh."""
+    ratios = np.full(len(steps), np.nan)
+    if model.is_reml or model.source is None:
+        why = "REML likelihoods of different means cannot be compared" if model.is_reml else "they need the data"
+        remedy = "Fit with reml=False." if model.is_reml else "Fit the model to the data again."
+        notes.append(Note("no_likelihood_ratio", f"There are no likelihood ratios: {why}.", remedy, warns=True))
+        return ratios
+    highest = model.likelihood_without()
+    for i, (whole, inside) in enumerate(steps):
+        try:
+            ratios[i] = max(0.0, 2 * ((model.loglik if inside is None else highest(*inside)) - highest(*whole)))
+        except LeastwiseError as error:
+            notes.append(Note("no_likelihood_ratio", f"There is no fit without {names[i]}.", str(error), warns=True))
+    return ratios
+
+
+def _lr_p_values(ratios: Floats, df: Ints) -> Floats:
+    return np.where(df > 0, chi2_p_value(ratios, np.maximum(df, 1)), np.nan)
 
 
 def _in_sum_coding(model: Model) -> list[Part]:
@@ -196,6 +227,7 @@ def _tests(model: Model, names: list[str], parts: Sequence[Part]) -> tuple[Ints,
         reference = f"F with {model.df:g} denominator df" if math.isfinite(model.df) else "χ² divided by df"
         if model.covariance.coefficient_df is not None:
             reference += ", or a single coefficient's own"
-        message = f"These are Wald tests ({reference}) under the covariance: {model.covariance.name}."
+        which = "These" if is_least_squares(model) else "f and p_value"
+        message = f"{which} are Wald tests ({reference}) under the covariance: {model.covariance.name}."
         notes.append(Note("wald_tests", message, "They are not ratios of mean squares."))
     return df, f, f_p_value(f, df, denominator_df), notes

@@ -10,6 +10,8 @@ import numpy as np
 from leastwise.core.arrays import Floats
 from leastwise.core.distributions import t_quantile
 from leastwise.engine.model import Model
+from leastwise.error_models.inverse import inverse_limits
+from leastwise.error_models.model import LikelihoodModel
 from leastwise.formula import expressions as ex
 from leastwise.inference.coefficients import require_level
 from leastwise.inference.extent import extent_of
@@ -40,6 +42,15 @@ def calibrate(
     if (logarithm := logarithm_in(variable)) is not None:
         estimate, lower, upper = map(logarithm.undone, (estimate, lower, upper))
         std_error = std_error * logarithm.rate * (estimate + logarithm.shift)
+    if isinstance(model, LikelihoodModel) and not is_mean:
+        samples = zip(estimate.tolist(), readings, precisions, strict=True)
+        lower, upper = np.transpose([inverse_limits(model, at, sample, level, w) for at, sample, w in samples])
+        std_error = np.full(len(estimate), math.nan)
+        message = "Under this error model the interval is read from the prediction band, and has no standard error."
+        notes = [Note("band_interval", message, "")]
+        if open_ended := int((~(np.isfinite(lower) & np.isfinite(upper))).sum()):
+            message = f"For {counted(open_ended, 'sample')} the prediction band does not close, or σ is undefined."
+            notes.append(Note("weak_slope", message, "Calibrate with more standards, or over a wider range.", True))
     extent, outside = extent_of(model), [None] * len(estimate)
     if extent is not None:
         low, high = extent["ranges"].get(variable.expression.columns[0], (0, 1))
@@ -49,7 +60,6 @@ def calibrate(
 
 
 def _require_line(model: Model, is_mean: bool) -> None:
-    model.require_least_squares("Inverse prediction")
     plan = model.plan
     is_line = len(plan.variables) == 1 and not (plan.factors or plan.offset or absorbed_columns(model))
     if is_line:
@@ -62,7 +72,7 @@ def _require_line(model: Model, is_mean: bool) -> None:
         )
     if model.aliased:
         raise LeastwiseError("The predictor has one value in all the fitted rows, so the line has no slope to invert.")
-    if model.covariance is not None and not is_mean:
+    if model.covariance is not None and not is_mean and not isinstance(model, LikelihoodModel):
         raise LeastwiseError(
             "A robust covariance does not say how much a new reading varies. Describe the variance with weights, "
             'and use with_vcov("classical").'
@@ -111,6 +121,8 @@ def _inverted(model: Model, sample: Floats, weight: float, level: float, is_mean
     df = model.df + count - 1
     pooled = math.hypot(model.solution.residual_norm, *(math.sqrt(weight) * (sample - reading)).tolist())
     sigma = pooled / math.sqrt(model.df_resid + count - 1) if df > 0 else math.nan
+    if isinstance(model, LikelihoodModel):
+        df, sigma = model.df, model.sigma
     quantile = float(t_quantile((1 + level) / 2, df))
     # About the fitted rows' centre, height and slope are nearly independent, and nothing cancels.
     root = model.solution.root

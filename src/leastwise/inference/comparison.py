@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 from leastwise.core.distributions import chi2_p_value, f_p_value
 from leastwise.engine.model import Model
 from leastwise.error_models.model import LikelihoodModel
+from leastwise.error_models.nesting import is_reml, lr_reference
 from leastwise.inference.anova import Result, wald_test
 from leastwise.inference.model_kinds import is_least_squares, refitted, rough_df_notes
 from leastwise.inference.nesting import Nesting, nesting
@@ -75,10 +75,6 @@ def _errors(model: Model) -> Any:
     return model.errors if isinstance(model, LikelihoodModel) else None
 
 
-def _is_reml(model: Model) -> bool:
-    return isinstance(model, LikelihoodModel) and model.is_reml
-
-
 def _pair(models: Sequence[Model], first: int, second: int) -> _Pair:
     small, large = sorted((first, second), key=lambda i: (models[i].rank, models[i].parameters))
     is_one_response = row_facts(models[first])["response"] == row_facts(models[second])["response"]
@@ -92,14 +88,15 @@ def _require_one_kind_of_likelihood(models: Sequence[Model], pairs: list[_Pair],
             "A censored row gives a probability and any other row a density, so these likelihoods cannot be "
             "compared. Give every model the same response and the same censor."
         )
-    if not any(map(_is_reml, models)):
+    if not any(map(is_reml, models)):
         return
-    if not all(map(_is_reml, models)):
+    if not all(map(is_reml, models)):
         raise LeastwiseError("A REML likelihood cannot be compared with an ordinary one. Fit all with reml=False.")
     # REML also depends on how the columns are coded, through the determinant of their cross-products.
     volumes = [float(np.log(np.abs(model.solution.root[model.solution.kept].diagonal())).sum()) for model in models]
     for small, large, nested in pairs:
-        if nested is None or models[small].rank != models[large].rank or abs(volumes[small] - volumes[large]) > 1e-8:
+        is_one_mean = nested is not None or models[small].plan.spec.formula == models[large].plan.spec.formula
+        if not is_one_mean or models[small].rank != models[large].rank or abs(volumes[small] - volumes[large]) > 1e-8:
             raise LeastwiseError(
                 "REML likelihoods can be compared only between fits of one formula, since each is that of its own "
                 "residuals. Fit them with reml=False."
@@ -119,11 +116,15 @@ def _tests(models: Sequence[Model], pairs: list[_Pair], pair: _Pair, notes: list
         has_rows = small.source is not None and large.source is not None
         return untested("not_nested", "are not nested" if has_rows else "cannot be shown to be nested without rows")
     if not is_least_squares(small) or not is_least_squares(large):
-        if not _errors_nest(small, large):
-            return untested("errors_not_nested", "have error models for which the χ² reference does not hold")
+        reference = None if is_least_squares(small) and small.covariance else lr_reference(small, large)
+        if reference is None or (is_least_squares(large) and large.covariance):
+            return untested("errors_not_nested", "have error models whose ratio has no known reference distribution")
         if df > 0:
+            if reference.on_boundary:
+                message = f"{both}: the normal is on the edge of the t family, so LR is referred to {reference}."
+                notes.append(Note("boundary", message, ""))
             lr = max(0.0, 2 * (large.loglik - small.loglik))
-            return _Tests(df, lr=lr, lr_p_value=float(chi2_p_value(lr, df)))
+            return _Tests(df, lr=lr, lr_p_value=reference.p_value(lr))
     if df <= 0:
         return untested("same_model", "span the same columns", "They are one model, written in two ways.")
     if small.covariance is not None or large.covariance is not None:
@@ -150,22 +151,3 @@ def _largest_around(models: Sequence[Model], pairs: list[_Pair], place: int) -> 
         if pair.small == place and pair.nested is not None and models[pair.large].covariance is None
     ]
     return max([models[place], *(model for model in larger if model.sigma > 0)], key=lambda model: model.rank)
-
-
-def _errors_nest(small: Model, large: Model) -> bool:
-    """Whether the smaller's errors are the larger's at a point inside its parameter space, not on a boundary."""
-    inner, outer = _errors(small), _errors(large)
-    if outer is None or (inner is None and small.covariance is not None):
-        return False
-    if inner == outer:
-        return True
-    family = type(outer).__name__
-    if inner is None:
-        return family in ("Normal", "AR1")
-    if type(inner) is not type(outer):
-        return False
-    # A constant scale, or fixed degrees of freedom, is an inner point of the model that estimates them.
-    freed = {"scale": None} if getattr(inner, "scale", "") is None else {}
-    if family == "StudentT" and outer.df is None:
-        freed["df"] = inner.df
-    return bool(freed) and replace(outer, **freed) == inner

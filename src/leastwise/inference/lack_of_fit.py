@@ -12,6 +12,7 @@ from leastwise.data.factor import Factor
 from leastwise.engine.model import Model
 from leastwise.engine.rows import Rows, map_rows
 from leastwise.inference.anova import Result
+from leastwise.inference.restricted import unrestricted
 from leastwise.inference.term_tests import rounding_floor
 from leastwise.notes import LeastwiseError, Note
 
@@ -19,7 +20,7 @@ _FEW_GROUPS = 2**17
 
 
 def lack_of_fit(model: Model) -> Result:
-    model.require_plain("lack_of_fit()")
+    unrestricted(model).require_plain("lack_of_fit()")
     if model.covariance is not None:
         raise LeastwiseError(
             "The lack-of-fit test assumes independent errors of one variance. Use the classical covariance, or "

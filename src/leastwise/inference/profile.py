@@ -72,9 +72,14 @@ def _estimate(model: Model, parameter: int | None) -> float:
     return sigma_ml(model) if parameter is None else float(model.coef[parameter])
 
 
+def _require_profile_of_sigma(model: Model) -> None:
+    if isinstance(model, LikelihoodModel):
+        raise LeastwiseError(f"σ has no profile under {model.errors!r}. error_parameters() gives its interval.")
+
+
 def _require_curve(model: Model, parameter: int | None) -> None:
     if parameter is None:
-        model.require_least_squares("The profile of σ")
+        _require_profile_of_sigma(model)
     if model.solution.is_perfect:
         raise LeastwiseError("The fit is perfect, so its likelihood has no maximum to profile. Add rows.")
     if parameter is not None and not model.solution.spreads[parameter] > 0:
@@ -147,12 +152,17 @@ def profile_interval(model: Model, parameter: int | None, level: float = 0.95) -
         if math.isnan(model.coef[parameter]):
             return math.nan, math.nan
         return _searched_reach(model, parameter, _held_at(model, parameter), deviance)
+    _require_profile_of_sigma(model)
     require_classical(model, "A profile interval")
     return _reach(model, parameter, deviance)
 
 
 def sigma_interval(model: Model, level: float = 0.95) -> tuple[float, float]:
-    """The exact interval, from RSS / σ² ~ χ²(n − p)."""
+    """The exact interval, from RSS / σ² ~ χ²(n − p), or another error model's own."""
+    if isinstance(model, LikelihoodModel):
+        if model.own[0].name != "sigma":
+            raise LeastwiseError("σ follows a formula here. error_parameters() gives its coefficients' intervals.")
+        return model.own[0].interval(require_level(level))
     require_classical(model, "The interval for σ")
     tail = (1 - require_level(level)) / 2
     length = model.solution.residual_norm or math.nan

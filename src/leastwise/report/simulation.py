@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from leastwise.inference.simulation import Comparison, Experiment
+from leastwise.inference.trial import METHODS, Trial
 from leastwise.notes import Note, counted
 from leastwise.report.blocks import Block, Column, Facts, Heading, Notes, Row, Table
 from leastwise.report.numbers import estimate_decimals, format_error, format_estimate, format_fixed, format_level
@@ -94,3 +95,36 @@ def simulation_report(run: Experiment, design: str, notes: Sequence[Note]) -> Do
         ),
     ]  # fmt: skip
     return Document([*blocks, Notes(notes)] if notes else blocks)
+
+
+def trial_report(run: Trial, design: str) -> Document:
+    outcomes = [
+        Row(
+            [
+                row.term,
+                METHODS[row.method],
+                *_cells(row.mean, row.mc_error, row.truth, row.rmse),
+                f"{row.coverage:.3f}",
+            ],
+            row.method == "ml" and i > 0,
+        )
+        for i, row in enumerate(run.outcomes)
+    ]
+    gains = [Row([row.term, *_cells(row.efficiency, row.mc_error)]) for row in run.gains]
+    blocks: list[Block] = [
+        Heading(f"{run.estimates.shape[-1]:,} simulated samples"),
+        Facts([
+            ("Design", f"{design}: n = {run.n:,}, p = {len(run.names)}"),
+            ("Errors", f"{run.law.errors!r}, {run.law.description}"),
+        ]),
+        Table(
+            [Column("Term"), *_columns("Method", "Mean", "MC error", "Truth", "RMSE", "Coverage")], outcomes,
+            "Maximum likelihood against least squares",
+            footnotes=[f"Coverage is that of each method's own {format_level(run.level)} intervals."],
+        ),
+        Table(
+            _columns("Term", "Efficiency", "MC error"), gains, "Efficiency gained",
+            footnotes=["The mean squared error of least squares over that of maximum likelihood."],
+        ),
+    ]  # fmt: skip
+    return Document([*blocks, Notes(run.notes)] if run.notes else blocks)

@@ -12,6 +12,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import NullLocator
 
 from leastwise.core.arrays import Floats
+from leastwise.inference.trial import METHODS
 from leastwise.report.numbers import estimate_decimals, format_estimate, format_level
 from leastwise.report.plots.style import (
     BLUE,
@@ -29,6 +30,7 @@ from leastwise.report.plots.style import (
 if TYPE_CHECKING:
     from leastwise.inference.profile import Profile, Surface
     from leastwise.inference.simulation import Experiment
+    from leastwise.inference.trial import Trial
 
 _INSIDE: dict[str, Any] = {"frameon": False, "fontsize": "small"}
 
@@ -65,6 +67,17 @@ def plot_surface(surface: Surface, ax: Axes | None) -> Axes:
 def _histogram(ax: Axes, values: Floats, edges: Floats, **style: Any) -> None:
     """Scaled by all the draws, also those beyond the edges, so that it compares with a density."""
     ax.stairs(np.histogram(values, edges)[0] / len(values) / np.diff(edges), edges, **style)
+
+
+def plot_trial(run: Trial, column: int, ax: Axes | None) -> Axes:
+    ax, estimates = one_axes(ax), run.estimates[:, column]
+    low, high = np.quantile(estimates, [0.005, 0.995])
+    edges = np.linspace(low, high, int(np.clip(3 * estimates.size ** (1 / 3), 8, 80)))
+    for values, label, colour, dashes in zip(estimates, METHODS.values(), COLOURS, DASHES, strict=False):
+        _histogram(ax, values, edges, color=colour, linestyle=dashes, linewidth=1.5, label=label)
+    ax.axvline(run.beta[column], label="Truth", **REFERENCE)
+    ax.legend(**_INSIDE)
+    return finish(ax, x=run.names[column], y="Density", title="Estimates from the same samples")
 
 
 def _bins(run: Experiment) -> int:
