@@ -263,3 +263,12 @@ def test_a_long_pass_shows_progress_on_a_terminal(tmp_path, monkeypatch, capsys)
     monkeypatch.setenv("TERM", "xterm")
     lw.fit("y ~ x", pattern)
     assert "Read 3,000 rows" in capsys.readouterr().err
+
+
+def test_new_rows_may_be_typed_otherwise_where_that_changes_nothing():
+    frame = survey().with_columns(k=pl.col("firm") % 3, flag=pl.col("z") > 0)
+    fit, want = lw.fit("y ~ x + factor(k) + flag", frame), lw.fit("y ~ x + factor(k) + flag", pl.concat([frame] * 2))
+    assert_same_fit(fit.update(frame.cast({"k": pl.String, "flag": pl.Int8})), want)
+    assert fit.update(frame.with_columns(x=pl.lit(None, pl.String))).n == fit.n
+    with pytest.raises(lw.LeastwiseError, match="where the model has true or false"):
+        fit.update(frame.with_columns(flag="k"))

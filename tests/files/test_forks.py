@@ -11,12 +11,12 @@ import leastwise as lw
 
 rng = np.random.default_rng(0)
 DATA = pl.DataFrame({"y": rng.normal(size=120_000), "k": np.arange(120_000) % 3})
-TEXT = DATA.head(30).cast({"k": pl.String})
+TEXT = DATA.head(5000).cast({"k": pl.String})
 
 
 def outcomes(path):
     found = []
-    for data in (DATA, path, TEXT, TEXT.lazy()):
+    for data in (DATA, TEXT, path, TEXT.lazy()):
         try:
             found.append(lw.fit("y ~ factor(k)", data).rss)
         except lw.LeastwiseError as error:
@@ -30,6 +30,6 @@ def test_reading_after_a_fork(tmp_path):
     DATA.write_parquet(path := tmp_path / "data.parquet")
     here = outcomes(path)
     with multiprocessing.get_context("fork").Pool(1) as pool:
-        numbers, *others = pool.apply_async(outcomes, (path,)).get(timeout=60)
-    assert numbers == here[0]
+        numbers, text, *others = pool.apply_async(outcomes, (path,)).get(timeout=60)
+    assert [numbers, text] == here[:2]
     assert all("spawn" in refusal for refusal in others)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from leastwise.core.arrays import Ints
 from leastwise.core.lazy import cached_property
 from leastwise.data.factor import MISSING, Factor, Levels, factor_of_codes, factor_of_numbers
-from leastwise.data.forks import require_polars_threads
+from leastwise.data.forks import has_polars_threads
 from leastwise.notes import LeastwiseError
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ Numbers: TypeAlias = NDArray[Any]
 Selection: TypeAlias = slice | Ints
 
 LABEL_KINDS = ("text", "category")
+_FEW_ROWS = 4000
 
 
 class Column(ABC):
@@ -214,7 +215,6 @@ def _of_polars(name: str, series: pl.Series) -> Column:
     if base is pl.Float64:
         pass
     elif base in (pl.String, pl.Categorical, pl.Enum):
-        require_polars_threads(f"The text in {name!r}")
         return _of_polars_text(series)
     elif base in (pl.Decimal, pl.Null, pl.Int128, pl.UInt128):
         series = series.cast(pl.Float64)
@@ -234,11 +234,21 @@ def _of_polars(name: str, series: pl.Series) -> Column:
 def _of_polars_text(series: pl.Series) -> Column:
     import polars as pl
 
-    def codes_of(coded: pl.Series) -> Ints:
+    def codes_of(coded: pl.Series) -> NDArray[np.int32]:
         return coded.to_physical().cast(pl.Int32).fill_null(MISSING).to_numpy()
 
-    if isinstance(series.dtype, pl.Enum):
-        declared = series.dtype.categories.to_list()
+    dtype = series.dtype
+    declared = dtype.categories.to_list() if isinstance(dtype, pl.Enum) else None
+    # Each Polars operation has a fixed cost of thousands of rows, and needs threads that a fork loses.
+    if len(series) <= _FEW_ROWS or not has_polars_threads():
+        values = series.to_list()
+        present = set(values) - {None}
+        order = sorted(present) if declared is None else [level for level in declared if level in present]
+        position = {level: code for code, level in enumerate(order)} | {None: MISSING}
+        codes = np.fromiter(map(position.__getitem__, values), np.int32, len(values))
+        levels = Levels(tuple(order), None if declared is None else tuple(declared))
+        return FactorColumn(Factor(codes, levels), "text" if dtype == pl.String else "category")
+    if declared is not None:
         return FactorColumn(factor_of_codes(codes_of(series), declared, declared=True), "category")
     if series.dtype == pl.Categorical:
         distinct = series.drop_nulls().unique()

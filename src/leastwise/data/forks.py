@@ -28,8 +28,12 @@ def _polars_answers() -> bool:
     return not probe.is_alive()
 
 
+def has_polars_threads() -> bool:
+    return not _inherited_polars or _polars_answers()
+
+
 def require_polars_threads(what: str) -> None:
-    if _inherited_polars and not _polars_answers():
+    if not has_polars_threads():
         raise LeastwiseError(
             f"{what} cannot be read here: this process was forked after Polars had started its threads, which a "
             'fork does not copy. Start processes with multiprocessing.get_context("spawn"), or use threads.'

@@ -37,11 +37,7 @@ def factor_on(variable: Variable, table: Table, learned: ex.Learned) -> Factor:
     }
     with np.errstate(all="ignore"):
         factor = factor_of_numbers(expression.numbers(ex.Scope(columns, learned)))
-    return (
-        Factor(factor.codes, Levels(tuple(map(bool, factor.levels.values))))
-        if expression.is_boolean
-        else factor
-    )
+    return Factor(factor.codes, Levels(tuple(map(bool, factor.levels.values)))) if expression.is_boolean else factor
 
 
 class Evaluator:
@@ -125,13 +121,9 @@ def require_finite(values: Any, name: str, columns: Sequence[str], complete: Com
         raise _undefined(name, "undefined" if np.isnan(values[row]) else "infinite", columns, complete, row)
 
 
-def _undefined(
-    name: str, problem: str, columns: Sequence[str], complete: Complete, row: int
-) -> LeastwiseError:
+def _undefined(name: str, problem: str, columns: Sequence[str], complete: Complete, row: int) -> LeastwiseError:
     read = {column: complete.columns[column] for column in columns}
-    inputs = [
-        f"{column} = {values[row]:g}" for column, values in read.items() if not isinstance(values, Factor)
-    ]
+    inputs = [f"{column} = {values[row]:g}" for column, values in read.items() if not isinstance(values, Factor)]
     return LeastwiseError(
         f"{name} is {problem} in {complete.where(row)}, where {listing(inputs)}. "
         "Correct that row, leave it out, or use a transform that can take the value."

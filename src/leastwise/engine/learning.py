@@ -17,10 +17,6 @@ from leastwise.formula.learners import Learner, Lesson, State, Summarise
 from leastwise.formula.plan import Plan
 
 
-def screen_for(plan: Plan, table: Table) -> Screen:
-    return Screen(table, plan.columns, plan.kinds, plan.spec.weights, plan.spec.counts)
-
-
 def learn(plan: Plan, source: Source) -> Learned | None:
     """The constants that the plan's expressions need, or None if no row can be fitted."""
     learned: dict[str, State] = {}
@@ -56,7 +52,7 @@ def _advance(
 def _summarise(
     plan: Plan, learned: Learned, asked: list[tuple[Learner, Summarise]], table: Table
 ) -> Iterator[list[Any]]:
-    screen = screen_for(plan, table)
+    screen = Screen(plan, table)
 
     def of_span(span: range) -> list[Any]:
         (complete,) = screen.blocks(span, len(span))

@@ -13,9 +13,9 @@ from leastwise.core.solution import Solution
 from leastwise.core.solve import solve, tolerance_for
 from leastwise.core.summing import Precision
 from leastwise.data.source import Source
-from leastwise.engine.learning import learn, screen_for
+from leastwise.engine.learning import learn
 from leastwise.engine.model import Model
-from leastwise.engine.screening import Tally
+from leastwise.engine.screening import Screen, Tally
 from leastwise.engine.statistic import Pass, Statistic
 from leastwise.formula.expressions import Learned
 from leastwise.formula.plan import Plan
@@ -91,7 +91,7 @@ def _better_origin(statistic: Statistic, solutions: list[Solution]) -> Origin:
 def _tally_only(plan: Plan, source: Source) -> Tally:
     tally = Tally()
     for table in source.tables(plan.columns):
-        list(screen_for(plan, table).blocks(range(table.rows), max(table.rows, 1), tally))
+        list(Screen(plan, table).blocks(range(table.rows), max(table.rows, 1), tally))
     return tally
 
 

@@ -7,7 +7,7 @@ from functools import partial, reduce
 from typing import Any
 
 from leastwise.data.source import Source
-from leastwise.data.streams import Part, PartedSource
+from leastwise.data.streams import FilePart, Part, PartedSource
 from leastwise.data.table import Table
 from leastwise.engine.cluster import ClusterSource
 from leastwise.engine.driver import Merge, Result, Work
@@ -26,7 +26,7 @@ def scan_parts(
 
     def report(part: Part, table: Table) -> None:
         read = table.first_row + table.rows
-        share = read / part.rows if part.rows else None
+        share = read / part.rows if part.rows else part.file.share_read if isinstance(part, FilePart) else None
         progress.update(
             rows + read, None if share is None and len(source.parts) == 1 else (size + (share or 0) * part.size) / total
         )

@@ -51,9 +51,7 @@ def dropped_rows(tally: Tally) -> Iterator[Note]:
             "Fill them in, or leave a column out, to keep those rows.",
         )
     if tally.zero_weight:
-        message = (
-            f"{counted(tally.zero_weight, 'row')} of {tally.read:,} dropped for a weight or count of zero."
-        )
+        message = f"{counted(tally.zero_weight, 'row')} of {tally.read:,} dropped for a weight or count of zero."
         yield Note("zero_weight", message, "Give a row a positive weight to include it.")
 
 
@@ -117,9 +115,7 @@ def _perfect(solution: Solution, response: str) -> Note:
         )
     if solution.explained_norm == 0:
         message = f"The response {response} is constant, so R², t, p and the likelihood are undefined."
-        return Note(
-            "constant_response", message, "Check that the right column and rows were chosen.", warns=True
-        )
+        return Note("constant_response", message, "Check that the right column and rows were chosen.", warns=True)
     return Note(
         "perfect_fit",
         "The fit is perfect: the residuals are only rounding, so standard errors are 0, and t, p and the "

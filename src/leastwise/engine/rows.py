@@ -20,7 +20,6 @@ from leastwise.data.source import Source
 from leastwise.data.table import Table
 from leastwise.engine.driver import scan
 from leastwise.engine.evaluation import Evaluator, require_finite
-from leastwise.engine.learning import screen_for
 from leastwise.engine.model import Model
 from leastwise.engine.screening import Complete, Screen, spans_of
 from leastwise.engine.threads import in_order
@@ -148,7 +147,7 @@ def by_span(
     model = replace(model, source=None)
 
     def of_table(table: Table) -> Iterator[Result]:
-        screen = screen_for(plan, table) if fitted else Screen(table, names, plan.kinds)
+        screen = Screen(plan, table, new=not fitted)
         evaluator, trusted = Evaluator(design, table), frozenset(names if clean else ())
         for name in labels:
             _ = table.column(name).factor

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,10 +11,11 @@ import numpy as np
 
 from leastwise.core.arrays import Floats, Ints, Mask
 from leastwise.core.watch import Watch
-from leastwise.data.columns import LABEL_KINDS, Kind
+from leastwise.data.columns import LABEL_KINDS
 from leastwise.data.factor import Factor
 from leastwise.data.levels import require_not_numbers
 from leastwise.data.table import Columns, Table
+from leastwise.formula.plan import Plan
 from leastwise.notes import LeastwiseError
 
 _LONGEST_SPAN = 2**17
@@ -81,29 +82,34 @@ def spans_of(rows: int) -> list[range]:
 
 
 class Screen:
-    """Reads the named columns of one table. `kinds` are those that the formula was planned for."""
+    """Reads the columns that a plan needs of one table: all of them, or for `new` rows only the predictors."""
 
-    def __init__(
-        self, table: Table, names: Sequence[str], kinds: Mapping[str, Kind], weights: str | None = None,
-        counts: str | None = None,
-    ) -> None:  # fmt: skip
-        self.table, self.names, self.weights, self.counts = table, names, weights, counts
-        self._as_labels = [n for n in names if table.column(n).kind != kinds[n] and self._admit(n, kinds[n])]
+    def __init__(self, plan: Plan, table: Table, new: bool = False) -> None:
+        self.table, self.names = table, plan.predictor_columns if new else plan.columns
+        self.weights, self.counts = (None, None) if new else (plan.spec.weights, plan.spec.counts)
+        self._as_labels: list[str] = []
+        for name in self.names:
+            if table.column(name).kind != plan.kinds[name]:
+                self._admit(name, plan)
 
-    def _admit(self, name: str, planned: Kind) -> bool:
-        """Refuse a column of another kind than was planned, unless it can serve. True if it serves as labels."""
-        column = self.table.column(name)
-        if planned in LABEL_KINDS:
-            return column.kind not in LABEL_KINDS
-        if column.kind in LABEL_KINDS:
-            require_not_numbers(self.table, name)
-        elif {column.kind, planned} == {"number", "boolean"} or not column.factor.levels.values:
-            return False
-        inside = f" in {self.table.file}" if self.table.file else ""
-        raise LeastwiseError(
-            f"Column {name!r}{inside} holds {_DESCRIPTIONS.get(column.kind, 'text')}, where the model has "
-            f"{_DESCRIPTIONS[planned]}. Convert it."
-        )
+    def _admit(self, name: str, plan: Plan) -> None:
+        """Let a column of another kind than was planned serve if it can, and otherwise refuse it."""
+        column, planned = self.table.column(name), plan.kinds[name]
+        kinds = {column.kind, planned}
+        if planned in LABEL_KINDS or (name in plan.label_columns and kinds <= {"number", *LABEL_KINDS}):
+            self._as_labels.append(name)
+        elif planned == "number" and column.kind == "boolean":
+            pass
+        elif not (levels := column.factor.levels.values):
+            self.table.replace_column(name, np.full(self.table.rows, np.nan))
+        elif not (kinds == {"number", "boolean"} and set(levels) <= {0, 1}):
+            if column.kind in LABEL_KINDS:
+                require_not_numbers(self.table, name)
+            inside = f" in {self.table.file}" if self.table.file else ""
+            raise LeastwiseError(
+                f"Column {name!r}{inside} holds {_DESCRIPTIONS.get(column.kind, 'text')}, where the model has "
+                f"{_DESCRIPTIONS[planned]}. Convert it."
+            )
 
     def blocks(
         self,

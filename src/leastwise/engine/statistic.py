@@ -22,8 +22,7 @@ from leastwise.data.source import MemorySource, Source
 from leastwise.data.table import Table
 from leastwise.engine.driver import scan
 from leastwise.engine.evaluation import Evaluator, factor_on
-from leastwise.engine.learning import screen_for
-from leastwise.engine.screening import Tally, spans_of
+from leastwise.engine.screening import Screen, Tally, spans_of
 from leastwise.engine.threads import in_order
 from leastwise.formula.design import Design, design_for
 from leastwise.formula.expressions import Learned
@@ -109,7 +108,7 @@ def _first_precision(design: Design, rows: int, streamed: bool) -> Precision:
 
 
 def _sum_table(how: Pass, stream_rows: int | None, table: Table) -> Iterator[Statistic]:
-    plan, screen, evaluator = how.plan, screen_for(how.plan, table), how.evaluator(table)
+    plan, screen, evaluator = how.plan, Screen(how.plan, table), how.evaluator(table)
     design = evaluator.design
     layout, rows = design.layout, max(table.rows, stream_rows or 0)
     precision = _first_precision(design, rows, stream_rows is not None) if how.precision is None else how.precision
@@ -176,6 +175,6 @@ def _tasks(rows: int, width: int) -> list[list[range]]:
 
 
 def _survey_table(how: Pass, table: Table) -> list[Floats]:
-    screen, evaluator = screen_for(how.plan, table), how.evaluator(table)
+    screen, evaluator = Screen(how.plan, table), how.evaluator(table)
     blocks = (complete for span in spans_of(table.rows) for complete in screen.blocks(span, 2**15))
     return [np.max([magnitudes(evaluator.block(complete, exact=False)) for complete in blocks], axis=0)]

@@ -60,7 +60,7 @@ class ScaleDesign:
         complete, table = rows.complete, rows.complete.table
         bound = self._last.bound
         if bound is None or bound[0] is not table:
-            Screen(table, self.columns, self.design.plan.kinds)  # Refuses a column of another kind.
+            Screen(self.design.plan, table, new=True)  # Refuses a column of another kind.
             bound = self._last.bound = table, Evaluator(self.design, table)
         present = None
         if not all(name in complete.columns for name in self.columns):

@@ -23,6 +23,8 @@ from leastwise.formula.plan import Plan, Product, Term, Variable, advice_on_iden
 from leastwise.formula.terms import MAX_COLUMNS
 from leastwise.notes import LeastwiseError, suggestion
 
+_MOST_SHARED_LEVELS = 200
+
 
 class _Columns(NamedTuple):
     names: tuple[str, ...]
@@ -150,7 +152,7 @@ class Design:
         starts = np.array([self._slots[term.factors, p].start for p in term.products])
         grid: Ints = (starts[:, None] + np.arange(math.prod(shape))).reshape(*widths, *shape)
         axes = [*numeric, *reversed(term.factors)]
-        return grid.transpose([axes.index(variable) for variable in reversed(term.variables)])
+        return np.transpose(grid, [axes.index(variable) for variable in reversed(term.variables)])
 
     @cached_property
     def _columns(self) -> _Columns:
@@ -193,10 +195,11 @@ def _cells(shape: tuple[int, ...], chosen: list[Ints]) -> Ints:
 
 
 def design_for(plan: Plan, learned: Learned, levels: tuple[Levels, ...]) -> Design:
-    return Design(plan, learned, levels) if learned or levels else _fixed_design(plan)
+    is_own = learned or sum(map(len, levels)) > _MOST_SHARED_LEVELS
+    return Design(plan, learned, levels) if is_own else _shared_design(plan, levels)
 
 
 @lru_cache(maxsize=128)
-def _fixed_design(plan: Plan) -> Design:
-    """A design that takes nothing from the rows serves every fit of its formula."""
-    return Design(plan, {}, ())
+def _shared_design(plan: Plan, levels: tuple[Levels, ...]) -> Design:
+    """A design that takes only levels from the rows serves every fit that has those."""
+    return Design(plan, {}, levels)

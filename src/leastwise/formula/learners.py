@@ -57,9 +57,7 @@ class Summary(Learner):
             return ((float(centres[0] + gap),),)
         spread = math.hypot(*spreads, *(np.sqrt(counts) * (gaps - gap)))
         if spread == 0:
-            raise LeastwiseError(
-                f"{self.key} is 0: the variable is constant and cannot be scaled. Remove it."
-            )
+            raise LeastwiseError(f"{self.key} is 0: the variable is constant and cannot be scaled. Remove it.")
         return ((spread / math.sqrt(n - 1),),)
 
     def numbers(self, scope: Scope) -> Reals:
@@ -135,9 +133,7 @@ def quantiles(
 
         for i, parts in enumerate(zip(*(yield bracketed), strict=True)):
             rank = ranks[i] - sum(below for below, _ in parts)
-            lows[i], highs[i] = at_rank(
-                *_pooled([kept for _, kept in parts]), [np.floor(rank), np.ceil(rank)]
-            )
+            lows[i], highs[i] = at_rank(*_pooled([kept for _, kept in parts]), [np.floor(rank), np.ceil(rank)])
     return (lows + (ranks % 1) * (highs - lows)).tolist(), float(firsts.min()), float(lasts.max())
 
 
@@ -158,8 +154,7 @@ class OrthogonalPolynomials(Learner, Basis):
         means, norms = recurrence(nodes, counts, degree + 1)
         if len(means) <= degree:
             raise LeastwiseError(
-                f"{self.key} needs at least {degree + 1} distinct values, and there are {len(means)}. "
-                "Lower the degree."
+                f"{self.key} needs at least {degree + 1} distinct values, and there are {len(means)}. Lower the degree."
             )
         return (centre,), tuple(means[:degree]), tuple(norms)
 

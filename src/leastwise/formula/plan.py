@@ -161,6 +161,15 @@ class Plan:
         )
 
     @cached_property
+    def label_columns(self) -> frozenset[str]:
+        """Columns that only tell rows' levels or groups, so that numbers and text serve alike."""
+        declared = [v for v in self.factors if isinstance(v.expression, AsFactor)]
+        bare = [v for v in declared if type(v.expression.inputs[0]) is ex.ColumnOf]
+        others = [v.expression.columns for v in (*self.targets, *self.variables) if v not in bare]
+        named = frozenset([*self.spec.labels, *(v.expression.columns[0] for v in bare)])
+        return named.difference(self.spec.numbers, [self.spec.weights, self.spec.counts], *others)
+
+    @cached_property
     def text_factors(self) -> list[Variable]:
         """The factors that are factors only because their column holds text."""
         bare = [f for f in self.factors if type(f.expression) is ex.Labels and not f.expression.rewrite]
@@ -306,6 +315,15 @@ class _Planner:
                 return f"There is no column {name!r}. Put backticks round the column name: `{whole}`."
         return f"There is no column {name!r}. {suggestion(name, self.names)}"
 
+    def no_column_for_option(self, name: str) -> str:
+        option = {self.spec.weights: "weights", self.spec.counts: "counts"}.get(name, "An option")
+        if any(symbol in name for symbol in "*/^("):
+            return (
+                f"{option} must name a column, and {name!r} is an expression. Compute it as a column first. For a "
+                'spread that follows a power of x, errors=lw.Normal(scale="~ log(x)") estimates the power.'
+            )
+        return f"{option} names a column that is not there. {self.no_column(name)}"
+
     def other_columns(self) -> tuple[str, ...]:
         if self.others is None:
             taken = {n.name for n in walk(self.left) if isinstance(n, Name)} if self.left else set()
@@ -351,7 +369,7 @@ class _Planner:
             raise LeastwiseError(f"The formula makes more than {MAX_COLUMNS:,} columns, the limit. Use fewer terms.")
         for name in self.spec.extras:
             if name not in self.kinds:
-                raise LeastwiseError(f"An option names a column that is not there. {self.no_column(name)}")
+                raise LeastwiseError(self.no_column_for_option(name))
             kind = self.kind_of(Name(name))
             if name in (self.spec.weights, self.spec.counts) and kind not in ("number", "boolean"):
                 raise LeastwiseError(f"Weights and counts must be numbers, and {name!r} is of kind {kind}.")

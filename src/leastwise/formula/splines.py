@@ -44,9 +44,7 @@ class Spline(Learner, Basis):
             found, low, high = yield from quantiles([(i + 1) / (count + 1) for i in range(count)], boundary)
             knots, boundary = tuple(found) if knots is None else knots, boundary or (low, high)
         if boundary[0] >= boundary[1]:
-            raise LeastwiseError(
-                f"{self.key} needs a variable that takes more than one value. Remove the term."
-            )
+            raise LeastwiseError(f"{self.key} needs a variable that takes more than one value. Remove the term.")
         if knots and not boundary[0] <= min(knots) <= max(knots) <= boundary[1]:
             raise LeastwiseError(
                 f"{self.key} has a knot outside the range {boundary[0]:g} to {boundary[1]:g}. "

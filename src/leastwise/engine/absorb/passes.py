@@ -23,8 +23,7 @@ from leastwise.data.table import Table
 from leastwise.engine.absorb.projection import Factors, add_by_level, is_large, projected
 from leastwise.engine.driver import scan
 from leastwise.engine.evaluation import Evaluator
-from leastwise.engine.learning import screen_for
-from leastwise.engine.screening import spans_of
+from leastwise.engine.screening import Screen, spans_of
 from leastwise.engine.statistic import Statistic
 from leastwise.engine.threads import in_order
 
@@ -74,7 +73,7 @@ class Passes:
     def _in_tasks(self, table: Table, exact: bool, work: Callable[[Blocks, int], Result]) -> Iterator[Result]:
         """Give `work` some blocks, their codes among the table's own levels, and how many of those there are."""
         design, tally = self.pooled.design, self.pooled.tally
-        screen, evaluator = screen_for(design.plan, table), Evaluator(design, table)
+        screen, evaluator = Screen(design.plan, table), Evaluator(design, table)
         factors = [table.column(name).factor for name in self.names]
         starts = np.cumsum([0, *(len(factor.levels) for factor in factors)], dtype=np.int32)
         trusted = frozenset(design.plan.columns if tally.used == tally.read else ())
