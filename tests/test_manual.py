@@ -41,6 +41,7 @@ def result_types():
         fit, fit.coef, fit.notes[0], fit.summary(), fit.check(), fit.check()["linearity"], fit.cross_validate(),
         fit.bootstrap(replicates=50, rng=0), lw.simulate(fit, replicates=100, rng=0), lw.boxcox(formula, data),
         lw.fit_groups(formula, data, by="species"), lw.fit_rolling(formula, data, window=50),
+        lw.simulate(n=20, beta=[1, 2], errors=lw.Laplace(), replicates=20, rng=0),
     ]  # fmt: skip
     return [type(result) for result in results]
 
