@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from leastwise.data.output import Frame, frame
 from leastwise.fitted.members import for_json
 from leastwise.fitted.named import Named
-from leastwise.inference.trial import METHODS, Trial
+from leastwise.inference.teaching.trial import METHODS, Trial
 from leastwise.report.simulation import trial_report
 
 if TYPE_CHECKING:

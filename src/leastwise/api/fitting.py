@@ -113,7 +113,7 @@ def _fits(
     options |= {"cluster": clusters or None, "absorb": absorbed or None}
     errors, choice = options["errors"], None
     if options["vcov"] is not None or options["lags"] is not None or clusters:
-        from leastwise.inference.covariance import choose_covariance
+        from leastwise.inference.covariances.choice import choose_covariance
 
         choice = choose_covariance(options["vcov"], options["lags"], clusters)
     labels, numbers = (*clusters, *absorbed), ()

@@ -21,10 +21,10 @@ from leastwise.fitted.fit import Fit
 from leastwise.fitted.members import for_json
 from leastwise.fitted.named import Named
 from leastwise.inference.coefficients import require_level
-from leastwise.inference.hypotheses import as_numbers, as_positive
-from leastwise.inference.profile import require_classical
-from leastwise.inference.simulation import Experiment, errors_named, experiment
-from leastwise.inference.trial import fitted_law, given_law, trial
+from leastwise.inference.hypotheses.linear import as_numbers, as_positive
+from leastwise.inference.likelihood.profile import require_classical
+from leastwise.inference.teaching.simulation import Experiment, errors_named, experiment
+from leastwise.inference.teaching.trial import fitted_law, given_law, trial
 from leastwise.notes import LeastwiseError, Note, listing, warn
 from leastwise.report.simulation import simulation_report
 

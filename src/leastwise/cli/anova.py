@@ -12,7 +12,7 @@ from leastwise.cli.reading import DataFile, reads_file
 from leastwise.notes import LeastwiseError, warn
 
 if TYPE_CHECKING:
-    from leastwise.inference.anova import Result
+    from leastwise.inference.comparison.anova import Result
 
 
 def _option(metavar: str, help: str) -> Any:
@@ -44,7 +44,7 @@ def anova(
       leastwise anova examples/penguins.csv "body_mass_g ~ species * sex" --type 2
       leastwise anova examples/penguins.csv "body_mass_g ~ species * sex" --pairs species --by sex --json
     """
-    from leastwise.inference import anova as terms
+    from leastwise.inference.comparison import anova as terms
 
     if (type is not None) + drop + lack_of_fit + bool(means) + bool(pairs) > 1:
         raise LeastwiseError("Choose one of --type, --drop, --lack-of-fit, --means and --pairs.")
@@ -53,7 +53,7 @@ def anova(
     with warnings.catch_warnings(action="ignore", category=lw.LeastwiseWarning):  # The output has the notes.
         model = lw.fit(formula, file, **options)._model
     if means or pairs:
-        from leastwise.inference.marginal_means import marginal_means, pairwise
+        from leastwise.inference.prediction.marginal_means import marginal_means, pairwise
 
         values = dict(_values(text, model.plan.kinds) for text in at or ())
         level, adjust = 0.95 if level is None else level, adjust or "tukey"
@@ -63,7 +63,7 @@ def anova(
         else:
             title, result = "Marginal means", marginal_means(model, means or (), by or (), values, level)
     elif lack_of_fit:
-        from leastwise.inference.lack_of_fit import lack_of_fit as pure_error_test
+        from leastwise.inference.comparison.lack_of_fit import lack_of_fit as pure_error_test
 
         title, result = "Lack of fit", pure_error_test(model)
     elif drop:

@@ -80,7 +80,7 @@ def _write_influence(model: lw.Fit, path: str) -> None:
     import polars as pl
 
     from leastwise.data.files.writing import write_table
-    from leastwise.inference.influence import Influence
+    from leastwise.inference.diagnostics.influence import Influence
 
     influence = Influence(model._model, None, dfbetas=True)
     write_table((pl.DataFrame(batch, nan_to_null=True) for batch in influence), path)

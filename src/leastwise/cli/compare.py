@@ -38,7 +38,7 @@ def compare(
       leastwise compare examples/penguins.csv "body_mass_g ~ species" "body_mass_g ~ species + sex" --common-rows
       leastwise compare examples/penguins.csv "body_mass_g ~ species * sex + island + year" --search best
     """
-    from leastwise.inference import comparison
+    from leastwise.inference.comparison import ranking
 
     if search not in (None, "stepwise", "backward", "forward", "best"):
         raise LeastwiseError(f"--search takes stepwise, backward, forward or best, not {search!r}.")
@@ -59,7 +59,7 @@ def compare(
         else:
             show(chosen.summary())
         return
-    result = comparison.compare([fit._model for fit in fits], [fit._options for fit in fits], common_rows)
+    result = ranking.compare([fit._model for fit in fits], [fit._options for fit in fits], common_rows)
     warn(dict.fromkeys(note for fit in fits for note in fit.notes))
     if not as_json:
         result = result._replace(columns={name: result.columns[name] for name in ("model", *_FOR_PEOPLE)})

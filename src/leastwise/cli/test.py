@@ -9,7 +9,7 @@ import leastwise as lw
 from leastwise.cli.model_options import FitOptions, Formula, fits_model
 from leastwise.cli.output import Json, show, show_json, show_table
 from leastwise.cli.reading import DataFile, reads_file
-from leastwise.inference.hypotheses import hypothesis, tests_of
+from leastwise.inference.hypotheses.linear import hypothesis, tests_of
 from leastwise.notes import warn
 from leastwise.report.hypotheses import tests_report
 

@@ -10,7 +10,7 @@ import numpy as np
 from leastwise.core.arrays import Floats
 from leastwise.data.source import Request, open_source
 from leastwise.engine.rows import Rows, by_span
-from leastwise.error_models.correlated import Correlated
+from leastwise.error_models.correlated.kinds import Correlated
 from leastwise.error_models.laplace import Laplace
 from leastwise.error_models.model import LikelihoodModel
 from leastwise.notes import LeastwiseError

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from leastwise.core.distributions import chi2_p_value
 from leastwise.engine.model import Model
 from leastwise.error_models.base import ErrorModel
-from leastwise.error_models.correlated import AR1, Exchangeable
-from leastwise.error_models.location_scale import LocationScale, Normal
-from leastwise.error_models.location_scale_fit import LocationScaleModel
+from leastwise.error_models.correlated.kinds import AR1, Exchangeable
+from leastwise.error_models.location_scale.fitting import LocationScaleModel
+from leastwise.error_models.location_scale.kinds import LocationScale, Normal
 from leastwise.error_models.model import LikelihoodModel
 from leastwise.error_models.parameters import Parameter
 from leastwise.notes import LeastwiseError

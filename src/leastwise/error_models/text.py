@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from leastwise.error_models.base import ErrorModel
-from leastwise.error_models.correlated import AR1, Exchangeable, KnownCovariance
+from leastwise.error_models.correlated.kinds import AR1, Exchangeable, KnownCovariance
 from leastwise.error_models.laplace import Laplace
-from leastwise.error_models.location_scale import Normal, StudentT
+from leastwise.error_models.location_scale.kinds import Normal, StudentT
 from leastwise.formula.syntax import Call, Name, Node, Number, Text, Unary, parse_expression, refuse
 from leastwise.notes import LeastwiseError, listing, suggestion
 

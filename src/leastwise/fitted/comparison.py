@@ -17,7 +17,7 @@ from leastwise.fitted.members import Members
 from leastwise.notes import LeastwiseError, warn
 
 if TYPE_CHECKING:
-    from leastwise.inference.anova import Result
+    from leastwise.inference.comparison.anova import Result
 
 
 class CrossValidation(NamedTuple):
@@ -50,7 +50,7 @@ class Comparison(Members):
             1 tests each term after those before it, 2 after all that do not contain it, and 3 after all others,
             with sum-to-zero coding whatever coding the fit has.
         """
-        from leastwise.inference.anova import anova
+        from leastwise.inference.comparison.anova import anova
 
         return self._reported(anova(self._model, type))
 
@@ -60,13 +60,13 @@ class Comparison(Members):
         The first row is the whole model. By default, a term that is inside an interaction is not dropped.
         Another error model adds the likelihood-ratio tests ``lr, lr_p_value``.
         """
-        from leastwise.inference.anova import drop_terms
+        from leastwise.inference.comparison.anova import drop_terms
 
         return self._reported(drop_terms(self._model, None if terms is None else _names(terms, "terms")))
 
     def lack_of_fit(self) -> Frame:
         """Test the model's shape against the scatter among rows with the same predictors. Columns as `anova`."""
-        from leastwise.inference.lack_of_fit import lack_of_fit
+        from leastwise.inference.comparison.lack_of_fit import lack_of_fit
 
         return self._reported(lack_of_fit(self._model))
 
@@ -82,19 +82,19 @@ class Comparison(Members):
         keep
             Terms that every model must have.
         """
-        from leastwise.inference.selection import stepwise
+        from leastwise.inference.comparison.selection import stepwise
 
         return self._selected(stepwise(self._model, criterion, direction, _names(keep, "keep"), self._options))
 
     def best_subset(self, *, criterion: str = "aic", keep: str | Sequence[str] = ()) -> Self:
         """The sub-model with the lowest criterion of all. It takes up to 25 terms besides those in `keep`."""
-        from leastwise.inference.selection import best_subset
+        from leastwise.inference.comparison.selection import best_subset
 
         return self._selected(best_subset(self._model, criterion, _names(keep, "keep"), self._options))
 
     def subsets(self, *, keep: str | Sequence[str] = ()) -> Frame:
         """The best sub-model of each size: ``formula, rank, rss, r2, adj_r2, cp, aic, bic``."""
-        from leastwise.inference.selection import subsets
+        from leastwise.inference.comparison.selection import subsets
 
         return self._reported(subsets(self._model, _names(keep, "keep")))
 
@@ -104,7 +104,7 @@ class Comparison(Members):
 
     def press(self) -> float:
         """The weighted sum of squared errors in predicting each observation from all the others."""
-        from leastwise.inference.held_out import press
+        from leastwise.inference.comparison.held_out import press
 
         value, notes = press(self._model)
         warn(notes)
@@ -120,7 +120,7 @@ class Comparison(Members):
         rng
             A seed or a generator for random folds. The default seed is 0, so fits to the same rows share folds.
         """
-        from leastwise.inference.held_out import cross_validate
+        from leastwise.inference.comparison.held_out import cross_validate
 
         model = self._model
         if isinstance(folds, Integral):
@@ -161,7 +161,7 @@ class Comparison(Members):
         -------
         The predictors, then ``estimate, std_error, df, conf_low, conf_high``. NaN where not estimable.
         """
-        from leastwise.inference.marginal_means import marginal_means
+        from leastwise.inference.prediction.marginal_means import marginal_means
 
         return self._reported(marginal_means(self._model, _names(of, "of"), _names(by, "by"), _values(at), level))
 
@@ -181,7 +181,7 @@ class Comparison(Members):
         -------
         The `by` columns, then ``contrast, estimate, std_error, df, statistic, p_value, conf_low, conf_high``.
         """
-        from leastwise.inference.marginal_means import pairwise
+        from leastwise.inference.prediction.marginal_means import pairwise
 
         return self._reported(pairwise(self._model, _names(of, "of"), _names(by, "by"), _values(at), adjust, level))
 

@@ -83,7 +83,7 @@ class Covariances(Members):
         >>> round(model.with_vcov("HC1").se["ads"], 6)
         0.210555
         """
-        from leastwise.inference.covariance import choose_covariance, needs_clusters, with_covariance
+        from leastwise.inference.covariances.choice import choose_covariance, needs_clusters, with_covariance
 
         self._model.require_least_squares("with_vcov()")
         model, clusters = self._clustered(cluster, inherit=needs_clusters(vcov))
@@ -116,8 +116,8 @@ class Covariances(Members):
         >>> model.bootstrap("wild", replicates=199, rng=1).draws.shape
         (199, 2)
         """
-        from leastwise.inference.bootstrap import bootstrap, resampling
-        from leastwise.inference.covariance import BOOTSTRAP, with_covariance
+        from leastwise.inference.covariances.bootstrap import bootstrap, resampling
+        from leastwise.inference.covariances.choice import BOOTSTRAP, with_covariance
 
         if multipliers is not None and kind != "wild":
             raise LeastwiseError('multipliers belong to the "wild" bootstrap. Choose that, or leave them out.')
@@ -141,7 +141,7 @@ class Covariances(Members):
             ``term, estimate, null, statistic, p_value, replicates``. The statistic is t under CR1, or under HC1
             without clusters.
         """
-        from leastwise.inference.bootstrap import nulls_for, resampling, wild_tests
+        from leastwise.inference.covariances.bootstrap import nulls_for, resampling, wild_tests
 
         model, clusters = self._resampled(cluster)
         how = resampling(model, replicates, rng, clusters, multipliers)

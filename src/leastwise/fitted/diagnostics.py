@@ -41,7 +41,7 @@ class Diagnostics(Members):
         >>> m.influence()["leverage"].round(12).to_list()
         [0.6, 0.3, 0.2, 0.3, 0.6]
         """
-        from leastwise.inference.influence import Influence
+        from leastwise.inference.diagnostics.influence import Influence
 
         influence = Influence(self._model, columns, dfbetas)
         table: dict[str, Floats] = {}
@@ -67,7 +67,7 @@ class Diagnostics(Members):
         >>> m.vif()["vif"].round(4).to_list()
         [2.7778, 2.7778]
         """
-        from leastwise.inference.collinearity import inflations
+        from leastwise.inference.diagnostics.collinearity import inflations
 
         found, notes = inflations(self._model)
         warn(notes)
@@ -93,7 +93,7 @@ class Diagnostics(Members):
         >>> lw.fit("y ~ x", {"x": x, "y": np.exp(x)}).check()["linearity"].status
         'problem'
         """
-        from leastwise.inference.checks import findings
+        from leastwise.inference.diagnostics.checks import findings
         from leastwise.report.checks import Checks
 
         return Checks(self.formula, findings(self._model, alpha, lags), self._pandas)

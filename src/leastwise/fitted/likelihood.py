@@ -17,7 +17,7 @@ from leastwise.notes import LeastwiseError, Note, counted, listing, warn
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from leastwise.inference.profile import Profile
+    from leastwise.inference.likelihood.profile import Profile
     from leastwise.report.table import Document
 
 
@@ -26,7 +26,7 @@ class Likelihood(Members):
 
     def _coefficients(self, given: Any, what: str = "coef") -> Floats:
         """A value for each design column. A mapping changes only the estimates that it names."""
-        from leastwise.inference.hypotheses import as_numbers
+        from leastwise.inference.hypotheses.linear import as_numbers
 
         if isinstance(given, Mapping) or isinstance(next(iter(getattr(given, "keys", tuple)()), None), str):
             changes = {self.coef.position(str(name)): value for name, value in given.items()}
@@ -42,7 +42,7 @@ class Likelihood(Members):
         return coef
 
     def _point(self, coef: Any, sigma2: Any) -> tuple[Floats | None, float | None]:
-        from leastwise.inference.hypotheses import as_positive
+        from leastwise.inference.hypotheses.linear import as_positive
 
         where = None if coef is None else self._coefficients(coef)
         return where, None if sigma2 is None else as_positive(sigma2, "sigma2")
@@ -70,13 +70,13 @@ class Likelihood(Members):
         >>> round(model.loglik_at([2, 0], 1.2), 6)
         -7.550497
         """
-        from leastwise.inference.likelihood import log_likelihood
+        from leastwise.inference.likelihood.normal import log_likelihood
 
         return log_likelihood(self._model, *self._point(coef, sigma2))
 
     def score(self, coef: Any = None, sigma2: float | None = None) -> Named:
         """The gradient of `loglik_at`: an entry for each coefficient, and a last one named ``sigma2``."""
-        from leastwise.inference.likelihood import score
+        from leastwise.inference.likelihood.normal import score
 
         last = "σ²" if "sigma2" in self.names else "sigma2"
         return Named((*self.names, last), score(self._model, *self._point(coef, sigma2)))
@@ -85,7 +85,7 @@ class Likelihood(Members):
         self, coef: Any = None, sigma2: float | None = None, *, kind: Literal["expected", "observed"] = "expected"
     ) -> Floats:
         """The Fisher information at a point given as for `loglik_at`, in the order of `score`."""
-        from leastwise.inference.likelihood import information
+        from leastwise.inference.likelihood.normal import information
 
         if kind not in ("expected", "observed"):
             raise LeastwiseError(f'kind must be "expected" or "observed", not {kind!r:.60}.')
@@ -94,21 +94,21 @@ class Likelihood(Members):
     @property
     def loglik_reml(self) -> float:
         """The restricted (REML) log-likelihood at its maximum, which is at the unbiased `sigma2`."""
-        from leastwise.inference.likelihood import reml_log_likelihood
+        from leastwise.inference.likelihood.normal import reml_log_likelihood
 
         return reml_log_likelihood(self._model)
 
     def loglik_reml_at(self, sigma2: float) -> float:
         """The REML log-likelihood at any variance."""
-        from leastwise.inference.hypotheses import as_positive
-        from leastwise.inference.likelihood import reml_log_likelihood
+        from leastwise.inference.hypotheses.linear import as_positive
+        from leastwise.inference.likelihood.normal import reml_log_likelihood
 
         return reml_log_likelihood(self._model, as_positive(sigma2, "sigma2"))
 
     @property
     def aicc(self) -> float:
         """AIC corrected for small samples. It counts σ as a parameter."""
-        from leastwise.inference.likelihood import aicc
+        from leastwise.inference.likelihood.normal import aicc
 
         if self.n < (least := self._model.parameters + 2):
             warn([Note("no_aicc", f"AICc is undefined with fewer than {least} rows.", "Remove terms.", warns=True)])
@@ -117,7 +117,7 @@ class Likelihood(Members):
     @property
     def se_ml(self) -> Named:
         """The standard errors from the inverse information: the classical ones times √((n − p) / n)."""
-        from leastwise.inference.likelihood import ml_standard_errors
+        from leastwise.inference.likelihood.normal import ml_standard_errors
 
         return Named(self.names, ml_standard_errors(self._model))
 
@@ -127,12 +127,12 @@ class Likelihood(Members):
         The columns are ``term, estimate, std_error, conf_low, conf_high`` (unbiased variance, exact intervals) and
         ``estimate_ml, std_error_ml, profile_low, profile_high``.
         """
-        from leastwise.inference.profile import exact_beside_likelihood
+        from leastwise.inference.likelihood.profile import exact_beside_likelihood
 
         return self._frame(exact_beside_likelihood(self._model, level))
 
     def _profile(self, name: str, level: float, values: Floats | None = None) -> Profile:
-        from leastwise.inference.profile import profile_curve
+        from leastwise.inference.likelihood.profile import profile_curve
 
         return profile_curve(self._model, self._parameter(name), level=level, values=values)
 
@@ -142,7 +142,7 @@ class Likelihood(Members):
         The columns are ``value``, ``loglik`` and ``lr``, twice the fall from the peak. The default values
         reach beyond the 95% interval.
         """
-        from leastwise.inference.hypotheses import as_numbers
+        from leastwise.inference.hypotheses.linear import as_numbers
 
         if values is not None:
             values = np.atleast_1d(as_numbers(values, "values"))
@@ -157,13 +157,13 @@ class Likelihood(Members):
 
         In a small sample it covers less often than `level`. `table` and `sigma_interval` are exact.
         """
-        from leastwise.inference.profile import profile_interval
+        from leastwise.inference.likelihood.profile import profile_interval
 
         return profile_interval(self._model, self._parameter(name), level)
 
     def sigma_interval(self, *, level: float = 0.95) -> tuple[float, float]:
         """The exact χ² interval for σ or, under another error model, that of `error_parameters`."""
-        from leastwise.inference.profile import sigma_interval
+        from leastwise.inference.likelihood.profile import sigma_interval
 
         return sigma_interval(self._model, level)
 
@@ -190,7 +190,7 @@ class Likelihood(Members):
         >>> model.test("ads = 0")["statistic"].round(3).to_list()
         [13.364, 22.273, 8.482, 4.083]
         """
-        from leastwise.inference.hypotheses import hypothesis, tests_of
+        from leastwise.inference.hypotheses.linear import hypothesis, tests_of
 
         tests = tests_of(self._model, hypothesis(self._model, hypotheses, rhs))
         warn(tests.notes)
@@ -198,13 +198,13 @@ class Likelihood(Members):
 
     def restrict(self, *restrictions: Any, rhs: Any = None) -> Self:
         """The fit whose coefficients satisfy linear equations, given as for `test`. It keeps the kind of covariance."""
-        from leastwise.inference.hypotheses import hypothesis
-        from leastwise.inference.restricted import restricted
+        from leastwise.inference.hypotheses.linear import hypothesis
+        from leastwise.inference.hypotheses.restricted import restricted
 
         equations, echelon, notes = hypothesis(self._model, restrictions, rhs)
         model: Any = restricted(self._model, equations, echelon)
         if self._model.covariance is not None:
-            from leastwise.inference.covariance import choose_covariance
+            from leastwise.inference.covariances.choice import choose_covariance
 
             self._model.rows_for("A restricted fit with a robust covariance")
             options = self._options
@@ -223,7 +223,7 @@ class Likelihood(Members):
 
         The columns are those of `table`, and so are the covariance and the t distribution.
         """
-        from leastwise.inference.delta import delta_method
+        from leastwise.inference.hypotheses.delta import delta_method
 
         columns, notes = delta_method(self._model, expressions, level)
         warn(notes)
@@ -231,14 +231,14 @@ class Likelihood(Members):
 
     def explain(self) -> Document:
         """A small fit worked step by step, from the sums to the likelihood. ``.latex()`` typesets the formulas."""
-        from leastwise.inference.working import working_of
+        from leastwise.inference.teaching.working import working_of
         from leastwise.report.explanation import explanation
 
         return explanation(working_of(self._model))
 
     def plot_profile(self, name: str, *, level: float = 0.95, ax: Axes | None = None) -> Axes:
         """Plot the profile likelihood of a coefficient or of ``"sigma"``, with its interval."""
-        from leastwise.inference.profile import require_likelihood_intervals
+        from leastwise.inference.likelihood.profile import require_likelihood_intervals
         from leastwise.report.plots.likelihood import plot_profile
 
         require_likelihood_intervals(self._model)
@@ -251,7 +251,7 @@ class Likelihood(Members):
 
         The contours bound the joint likelihood-ratio regions at these confidence `levels`.
         """
-        from leastwise.inference.profile import profile_surface
+        from leastwise.inference.likelihood.profile import profile_surface
         from leastwise.report.plots.likelihood import plot_surface
 
         if np.ndim(levels) != 1 or not len(levels):

@@ -159,7 +159,7 @@ class GroupFits(_ManyFits[Groups]):
 
     def __getitem__(self, key: Any) -> Fit:
         """One group's full fit, on the levels and knots that all groups share."""
-        from leastwise.inference.covariance import choose_covariance
+        from leastwise.inference.covariances.choice import choose_covariance
 
         if (group := self._position(key)) is None:
             hint = suggestion(str(key), map(str, self.keys()[:1000]), "groups")

@@ -107,7 +107,7 @@ class Persistence(Members):
         return self._combined(lambda keep: merged(models, keep), keep_rows, files)
 
     def _covariance_choice(self) -> Any:
-        from leastwise.inference.covariance import choose_covariance
+        from leastwise.inference.covariances.choice import choose_covariance
 
         options = self._options
         return choose_covariance(options.get("vcov"), options.get("lags"), options.get("cluster") or ())

@@ -58,7 +58,7 @@ class Prediction(Members):
         >>> [round(value, 6) for value in model.predict({"ads": [4]}, "prediction").row(0)[:4]]
         [2.7, 0.331662, 0.502806, 4.897194]
         """
-        from leastwise.inference.prediction import FLAG, Predictions, Wanted, open_new
+        from leastwise.inference.prediction.intervals import FLAG, Predictions, Wanted, open_new
 
         model = self._model
         self._spare_data(out)
@@ -119,7 +119,7 @@ class Prediction(Members):
         >>> round(line.inverse_predict([2.9, 3.1])["estimate"][0], 12)
         1.5
         """
-        from leastwise.inference.calibration import calibrate
+        from leastwise.inference.prediction.calibration import calibrate
 
         columns, notes = calibrate(self._model, readings, level, weights, mean_response)
         warn(notes)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from leastwise.data.output import Frame, frame
-from leastwise.inference.checks import Finding
+from leastwise.inference.diagnostics.checks import Finding
 from leastwise.notes import LeastwiseError, counted, listing, suggestion
 from leastwise.report.blocks import Block, Cell, Column, Facts, Heading, Paragraph, Row, Table
 from leastwise.report.numbers import format_number, format_p

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from leastwise.core.arrays import Floats
-from leastwise.inference.working import MOST_ROWS, Working
+from leastwise.inference.teaching.working import MOST_ROWS, Working
 from leastwise.notes import listing
 from leastwise.report.blocks import Block, Cell, Column, Facts, Heading, Notes, Paragraph, Row, Table
 from leastwise.report.table import Document

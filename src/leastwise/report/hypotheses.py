@@ -1,7 +1,7 @@
 """The tests of a linear hypothesis as a table."""
 
 from leastwise.engine.model import Model
-from leastwise.inference.hypotheses import Tests
+from leastwise.inference.hypotheses.linear import Tests
 from leastwise.report.blocks import Facts, Heading
 from leastwise.report.numbers import format_count
 from leastwise.report.table import Document, frame_table

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from leastwise.inference.simulation import Comparison, Experiment
-from leastwise.inference.trial import METHODS, Trial
+from leastwise.inference.teaching.simulation import Comparison, Experiment
+from leastwise.inference.teaching.trial import METHODS, Trial
 from leastwise.notes import Note, counted
 from leastwise.report.blocks import Block, Column, Facts, Heading, Notes, Row, Table
 from leastwise.report.numbers import estimate_decimals, format_error, format_estimate, format_fixed, format_level

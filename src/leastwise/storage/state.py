@@ -22,11 +22,11 @@ from leastwise.engine.statistic import Statistic
 from leastwise.error_models.model import LikelihoodModel
 from leastwise.formula.design import Design
 from leastwise.formula.plan import Spec, replanned
-from leastwise.inference.constraints import Echelon, Equations
-from leastwise.inference.extent import extent_of
-from leastwise.inference.reference_grid import typical_values
-from leastwise.inference.restricted import Restricted, restricted
-from leastwise.inference.same_rows import row_facts
+from leastwise.inference.comparison.same_rows import row_facts
+from leastwise.inference.hypotheses.constraints import Echelon, Equations
+from leastwise.inference.hypotheses.restricted import Restricted, restricted
+from leastwise.inference.prediction.extent import extent_of
+from leastwise.inference.prediction.reference_grid import typical_values
 from leastwise.notes import LeastwiseError, Note
 
 _WORTH_REREADING_ROWS = 5_000_000

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from leastwise.engine.model import Model
-from leastwise.inference.clouds import Cloud
-from leastwise.inference.views import Panels, error_quantiles, is_censored, plotting_positions
+from leastwise.inference.diagnostics.clouds import Cloud
+from leastwise.inference.diagnostics.views import Panels, error_quantiles, is_censored, plotting_positions
 from leastwise.report.plots.scatter import draw_cloud, draw_trend, name_rows
 from leastwise.report.plots.style import BLUE, GREY, REFERENCE, finish
 

@@ -9,9 +9,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from leastwise.engine.model import Model
-from leastwise.inference.clouds import Cloud
 from leastwise.inference.coefficients import TTests
-from leastwise.inference.views import additive_column, level_names
+from leastwise.inference.diagnostics.clouds import Cloud
+from leastwise.inference.diagnostics.views import additive_column, level_names
 from leastwise.report.numbers import format_level, format_number
 from leastwise.report.plots.scatter import HALO, draw_cloud, draw_trend, label_levels, label_times
 from leastwise.report.plots.style import BLUE, GREY, INK, REFERENCE, finish, literal

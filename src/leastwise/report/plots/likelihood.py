@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import NullLocator
 
 from leastwise.core.arrays import Floats
-from leastwise.inference.trial import METHODS
+from leastwise.inference.teaching.trial import METHODS
 from leastwise.report.numbers import estimate_decimals, format_estimate, format_level
 from leastwise.report.plots.style import (
     BLUE,
@@ -28,9 +28,9 @@ from leastwise.report.plots.style import (
 )
 
 if TYPE_CHECKING:
-    from leastwise.inference.profile import Profile, Surface
-    from leastwise.inference.simulation import Experiment
-    from leastwise.inference.trial import Trial
+    from leastwise.inference.likelihood.profile import Profile, Surface
+    from leastwise.inference.teaching.simulation import Experiment
+    from leastwise.inference.teaching.trial import Trial
 
 _INSIDE: dict[str, Any] = {"frameon": False, "fontsize": "small"}
 

@@ -10,8 +10,8 @@ from matplotlib.patches import Patch
 from matplotlib.transforms import ScaledTranslation, Transform
 
 from leastwise.engine.model import Model
-from leastwise.inference.clouds import Cloud
-from leastwise.inference.fitted_line import Line
+from leastwise.inference.diagnostics.clouds import Cloud
+from leastwise.inference.diagnostics.fitted_line import Line
 from leastwise.report.numbers import format_level
 from leastwise.report.plots.scatter import HALO, draw_cloud, label_levels, label_times
 from leastwise.report.plots.style import BLUE, COLOURS, DASHES, GREY, MARKERS, finish, literal

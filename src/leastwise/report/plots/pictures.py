@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from matplotlib.axes import Axes
 
 from leastwise.engine.model import Model
-from leastwise.inference import views
 from leastwise.inference.coefficients import coefficient_tests
+from leastwise.inference.diagnostics import views
 from leastwise.notes import LeastwiseError, suggestion
 from leastwise.report.plots import diagnostics, effects
 from leastwise.report.plots.style import several_axes
@@ -42,7 +42,7 @@ def diagnostic_pictures(model: Model) -> list[Picture]:
 
 
 def fit_picture(model: Model, x: str | None, by: str | None, at: Mapping[str, Any], level: float) -> Picture:
-    from leastwise.inference.fitted_line import fitted_line
+    from leastwise.inference.diagnostics.fitted_line import fitted_line
     from leastwise.report.plots import line as drawing
 
     line, cloud = fitted_line(model, x, by, at, level)

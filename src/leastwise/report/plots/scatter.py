@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, LogNorm
 from matplotlib.patheffects import withStroke
 
-from leastwise.inference.clouds import Cloud, Named, trend
+from leastwise.inference.diagnostics.clouds import Cloud, Named, trend
 from leastwise.report.plots.style import BLUE, COLOURS, GREY, INK, MARKERS, VERMILION, literal
 
 _BLUES = LinearSegmentedColormap.from_list("blues", ["#A9D3EE", BLUE, "#00263F"])

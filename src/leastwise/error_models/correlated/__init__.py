@@ -1,0 +1,1 @@
+"""Correlated normal errors, fitted by least squares on whitened rows."""

@@ -1,0 +1,224 @@
+"""Least squares on whitened rows: the fit that all correlated error models share.
+
+The rows are in the orthonormal coordinates of ordinary least squares, which has already dealt with the design's
+conditioning. What is left is that of the correlation alone, and doubles are enough for it.
+"""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from leastwise.core.arrays import ROUNDING, Floats
+from leastwise.core.solve import tolerance_for
+from leastwise.engine.model import Covariance, Model
+from leastwise.error_models.model import (
+    LikelihoodModel,
+    Sampler,
+    Within,
+    log_jacobian,
+    moved,
+    no_sums_of_squares,
+    typical_residual,
+)
+from leastwise.error_models.parameters import Parameter
+from leastwise.error_models.search import SLOPE, STENCIL, Summit, highest_inner_peak
+from leastwise.notes import LeastwiseError, Note
+
+if TYPE_CHECKING:
+    from leastwise.error_models.correlated.kinds import Correlated
+
+_SPACING = 2.0**-8
+_UNCORRELATED = Note(
+    "no_correlation",
+    "The likelihood is highest with no correlation, the least that uneven times allow.",
+    "Fit without errors=.",
+    warns=True,
+)
+_HELD_AT_ZERO = Note(
+    "no_correlation",
+    "The groups show no positive correlation, and below 0 the likelihood has no peak. So ρ is held at 0, where it has "
+    "no standard error, and the coefficients are those of least squares.",
+    "Fit without errors=. If rows of a group should be negatively correlated, use cluster=.",
+    warns=True,
+)
+
+
+class Structure(ABC):
+    """The `standard_rows` of a model, reduced to what its correlation needs. x is that on an unbounded scale."""
+
+    grid: Floats | None = None
+    """Where to look for x. None if there is nothing to estimate."""
+    condition = 0.0
+    """By how much whitening may magnify rounding, beyond what the whitened rows show."""
+    starts_at_zero = False
+    """Whether the grid's first point is no correlation, and an admissible estimate."""
+    zero: float | None = None
+    """The x of no correlation, if that is the estimate when the likelihood only rises toward the grid's start."""
+
+    @abstractmethod
+    def whitened(self, x: float) -> tuple[Floats, float]:
+        """Made-up rows with the cross-products of the whitened ones, and the correlation's log-determinant."""
+
+    @abstractmethod
+    def describe(self) -> str: ...
+
+    def parameter(self, x: float, spread: float) -> Parameter:
+        raise NotImplementedError
+
+    def no_maximum(self, at_top: bool) -> LeastwiseError:
+        raise NotImplementedError
+
+
+def compressed(products: Floats) -> Floats:
+    """As few made-up rows as there are columns, with these cross-products."""
+    sizes = np.sqrt(products.diagonal())
+    sizes[sizes == 0] = 1.0
+    squares, axes = np.linalg.eigh(products / sizes / sizes[:, None])
+    return sizes[:, None] * axes * np.sqrt(np.maximum(squares, 0.0))  # type: ignore[no-any-return]
+
+
+@dataclass(frozen=True)
+class _Profile:
+    """The log-likelihood as a function of x, less a constant. `mix` turns the columns into a sub-model's."""
+
+    structure: Structure
+    n: int
+    reml: bool
+    mix: Floats | None = None
+    whole: Parameter | None = None
+    """The correlation of the model whose sub-model this is. Both must be free to take the same values."""
+
+    def triangle(self, x: float) -> tuple[Floats, float]:
+        rows, log_determinant = self.structure.whitened(x)
+        triangle: Any = np.linalg.qr((rows if self.mix is None else self.mix @ rows).T, mode="r")
+        return triangle, log_determinant
+
+    def value(self, x: float) -> float:
+        triangle, log_determinant = self.triangle(x)
+        with np.errstate(divide="ignore"):
+            logs = np.log(np.abs(triangle.diagonal()))
+        count = self.n - (len(logs) - 1) * self.reml
+        squares = count * (math.log(2 * math.pi / count) + 1 + 2 * logs[-1])
+        return float(-(squares + log_determinant) / 2 - (logs[:-1].sum() if self.reml else 0.0))
+
+    def values(self, points: Floats) -> Floats:
+        return np.array([self.value(x) for x in points.tolist()])
+
+    def summit(self) -> Summit:
+        structure, grid = self.structure, self.structure.grid
+        if grid is None:
+            return Summit(0.0, self.value(0.0), math.inf)
+        values, noise = self.values(grid), 1e-8 * self.n**0.5
+        if _is_flat(values, noise) and not structure.starts_at_zero:
+            raise LeastwiseError(
+                "The data cannot tell the correlation: the formula's own terms take up all that it would explain. "
+                "Remove the groups from the formula, or fit without errors=."
+            )
+        found = highest_inner_peak(self.values, grid, values, _SPACING, noise)
+        if structure.starts_at_zero and values[0] + noise >= (found.value if found else values.max()):
+            return Summit(-math.inf, float(values[0]), math.nan)
+        at_top = values[-1] > values[0]
+        if (floor := structure.zero) is not None:
+            if self.whole is not None:
+                floor = min(floor, self.whole.value)
+                if found is not None and found.at < floor and math.isnan(self.whole.spread):
+                    found, at_top = None, False
+            # Groups that are in the formula leave nothing to estimate, which the restricted likelihood shows.
+            if found is None and not at_top and not _is_flat(replace(self, reml=True).values(grid), noise):
+                return Summit(floor, self.value(floor), math.nan)
+        if found is None:
+            raise structure.no_maximum(at_top)
+        return found
+
+
+def _is_flat(values: Floats, noise: float) -> bool:
+    return bool(np.ptp(values[len(values) // 4 : -len(values) // 4]) < noise)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CorrelatedModel(LikelihoodModel):
+    errors: Correlated
+    whitened_norm: float
+    """The root of the whitened residuals' sum of squares."""
+
+    _numbers = (*LikelihoodModel._numbers, "whitened_norm")
+
+    @property
+    def rss(self) -> float:
+        return self.whitened_norm * self.whitened_norm
+
+    @property
+    def sigma2_ml(self) -> float:
+        return self.rss / self.n
+
+    def _within(self) -> Within:
+        structure = self.errors.structure(self, self.scale)
+
+        def highest(point: Floats, free: Floats) -> float:
+            mix = np.zeros((free.shape[1] + 1, self.rank + 1))
+            mix[:-1, :-1], mix[-1] = free.T, np.append(-point / (self.scale * math.sqrt(self.n)), 1.0)
+            profile = _Profile(structure, self.n, False, mix, self.own[-1])
+            return profile.summit().value + log_jacobian(self, self.scale)
+
+        return highest
+
+    def require_new_rows(self) -> None:
+        self.errors.require_new_rows()
+
+    def standardized_residuals(self) -> Floats:
+        return self.errors.whitened_residuals(self)
+
+    def _unit_sampler(self) -> Sampler:
+        draw = self.errors.sampler(self)
+        return lambda generator: self.scale * draw(generator)
+
+
+def fit_whitened(errors: Correlated, start: Model, reml: bool) -> CorrelatedModel:
+    unit, n, p = typical_residual(start), start.n, start.rank
+    structure = errors.structure(start, unit)
+    profile = _Profile(structure, n, reml)
+    x, value, curvature = profile.summit()
+    triangle = profile.triangle(x)[0]
+    inverse, norm = np.linalg.inv(triangle[:p, :p]), abs(float(triangle[p, p]))
+    count = n - p if reml or structure.grid is None else n
+    relative = norm / math.sqrt(count)
+
+    maximum = value + log_jacobian(start, unit)
+    if reml:  # The customary constant is that of the design's own columns, whatever their units.
+        root = start.solution.root[start.solution.kept]
+        maximum += p * math.log(unit * math.sqrt(n)) + float(np.log(np.abs(root.diagonal())).sum())
+    notes = [no_sums_of_squares("R² and tables of sums of squares")]
+    error = start.solution.error + min(start.solution.row_error, tolerance_for(start.statistic.tally.used))
+    error = (error + 32 * ROUNDING) * (np.linalg.cond(triangle) + structure.condition)
+    own: tuple[Parameter, ...]
+    if structure.grid is None:
+        own = (Parameter("sigma", "chi", relative * unit, count),)
+    else:
+        variance = 1 / (2 * count)
+        if not math.isnan(curvature):
+            norms = [abs(profile.triangle(near)[0][p, p]) for near in (x + _SPACING * STENCIL).tolist()]
+            variance += (SLOPE @ np.log(norms) / _SPACING) ** 2 / curvature
+            error += 1e-9 * max(1.0, n / curvature / 100)
+        else:
+            notes.append(_UNCORRELATED if structure.zero is None else _HELD_AT_ZERO)
+        sigma = Parameter("sigma", "log", math.log(relative * unit), math.sqrt(variance))
+        own = (sigma, structure.parameter(x, curvature**-0.5))
+    return CorrelatedModel(
+        **moved(start, inverse @ triangle[:p, p] * unit * math.sqrt(n)),
+        covariance=Covariance("generalized least squares", inverse @ inverse.T * n * count / (n - p), n - p),
+        extra_notes=tuple(notes),
+        errors=errors,
+        maximum=maximum,
+        scale=relative * unit,
+        own=own,
+        error=float(error),
+        method="Restricted maximum likelihood (REML)" if reml else "Maximum likelihood",
+        lines=(("Errors", structure.describe()),),
+        is_reml=reml,
+        whitened_norm=norm * unit,
+    )

@@ -1,0 +1,1 @@
+"""Normal and t errors with a scale formula or censoring, fitted by Newton's method."""

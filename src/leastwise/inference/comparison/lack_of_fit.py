@@ -1,0 +1,82 @@
+"""Split the residuals into lack of fit and the pure error among rows with the same predictors."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from leastwise.core.distributions import f_p_value
+from leastwise.data.factor import Factor
+from leastwise.engine.model import Model
+from leastwise.engine.rows import Rows, map_rows
+from leastwise.inference.comparison.anova import Result
+from leastwise.inference.comparison.term_tests import rounding_floor
+from leastwise.inference.hypotheses.restricted import unrestricted
+from leastwise.notes import LeastwiseError, Note
+
+_FEW_GROUPS = 2**17
+
+
+def lack_of_fit(model: Model) -> Result:
+    unrestricted(model).require_plain("lack_of_fit()")
+    if model.covariance is not None:
+        raise LeastwiseError(
+            "The lack-of-fit test assumes independent errors of one variance. Use the classical covariance, or "
+            "lw.compare this fit with one that has factor(x) in the place of x."
+        )
+    parts: list[pl.DataFrame] = []
+    for part in map_rows(model, _groups, "lack_of_fit()"):
+        parts.append(part)
+        if sum(map(len, parts)) > 2 * len(parts[0]) + _FEW_GROUPS:
+            parts = [_pooled(pl.concat(parts))]
+    groups = _pooled(pl.concat(parts))
+    df = np.array([len(groups) - model.rank, model.n - len(groups)])
+    if not df[1]:
+        raise LeastwiseError(
+            "A lack-of-fit test needs rows with the same predictors, and every row differs. Use lw.compare with "
+            "a more flexible model, such as one with ns(x, df=4)."
+        )
+    if not df[0]:
+        raise LeastwiseError("The model already has a mean for every combination of predictors, so it cannot lack fit.")
+    weight, mean, scatter = (groups[name].to_numpy() for name in ("weight", "mean", "scatter"))
+    unit = model.solution.residual_norm or 1.0
+    shares = np.array([weight @ mean**2, scatter.sum()])
+    shares[np.sqrt(shares) <= rounding_floor(model.solution) / unit] = 0.0
+    f, notes = np.nan, []
+    if shares[1]:
+        f = (shares[0] / df[0]) / (shares[1] / df[1])
+    else:
+        message = "Rows with the same predictors have the same response, so there is no pure error to test against."
+        notes.append(Note("no_pure_error", message, "Check for duplicated rows.", warns=True))
+    sum_sq = shares * model.rss
+    table = {
+        "term": ["Lack of fit", "Pure error"], "df": df, "sum_sq": sum_sq, "mean_sq": sum_sq / df,
+        "f": np.array([f, np.nan]), "p_value": np.array([f_p_value(f, *df), np.nan]),
+    }  # fmt: skip
+    return Result(table, notes)
+
+
+def _groups(rows: Rows) -> pl.DataFrame:
+    zeros = np.zeros(len(rows))
+    columns: dict[str, Any] = {"key": zeros}
+    for i, name in enumerate(rows.model.plan.predictor_columns):
+        values = rows.column(name)
+        is_factor = isinstance(values, Factor)
+        columns[f"key{i}"] = (
+            pl.Series(list(map(str, values.levels.values))).gather(values.codes) if is_factor else values + zeros
+        )
+    weights = zeros + 1 if rows.block.weights is None else rows.block.weights
+    residuals = rows.residuals / (rows.model.solution.residual_norm or 1.0)
+    return pl.DataFrame(columns | {"weight": weights, "mean": residuals, "scatter": zeros})
+
+
+def _pooled(groups: pl.DataFrame) -> pl.DataFrame:
+    """One row for each key: its weight, its mean residual, and the squares about that mean."""
+    keys, weight, mean = groups.columns[:-3], pl.col("weight"), pl.col("mean")
+    centred = groups.with_columns(centre=((weight * mean).sum() / weight.sum()).over(keys))
+    scatter = pl.col("scatter") + weight * (mean - pl.col("centre")) ** 2
+    return centred.group_by(keys, maintain_order=True).agg(
+        weight.sum(), pl.col("centre").first().alias("mean"), scatter.sum()
+    )

@@ -1,0 +1,103 @@
+"""Whether one model's means are all among another's, judged from the spans of their columns and not by name."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from leastwise.core.arrays import Floats
+from leastwise.engine.model import Model
+from leastwise.engine.rows import Rows, map_rows
+from leastwise.inference.comparison.model_kinds import is_absorbed, is_least_squares, is_restricted
+from leastwise.inference.comparison.term_tests import Part, parts_lost, rounding_floor
+
+_TOLERANCE = 1e-9
+
+
+class Nesting(NamedTuple):
+    distance: float
+    """The weighted distance between the two fits, whose square is the extra sum of squares."""
+    added: Part | None
+    """What the larger model adds, in its own coordinates, where that is known."""
+
+
+def nesting(small: Model, large: Model) -> Nesting | None:
+    """None unless `small` is nested in `large`. They must have the same rows, weights and response."""
+    if small.source is None or large.source is None:
+        return _by_terms(small, large)
+    unit = small.solution.residual_norm or 1.0
+    count = small.solution.rank
+    cross = np.zeros((large.solution.rank, count + 1))
+    gap = overlap = shift = 0.0
+    for mine, its in _aligned(_weighted_blocks(small, unit), _weighted_blocks(large, unit)):
+        difference = mine[-1] - its[-1]
+        offset = mine[-2] - its[-2]
+        cross[:, :count] += its[:-2] @ mine[:-2].T
+        cross[:, count] += its[:-2] @ offset
+        gap, overlap, shift = gap + difference @ difference, overlap + difference @ its[-1], shift + offset @ offset
+    squares = np.append(np.ones(count), shift)
+    is_spanned = bool((np.abs((cross**2).sum(axis=0) - squares) <= _TOLERANCE * squares + 1e-20).all())
+    # Nested least-squares fits differ at right angles to the larger's residuals. That decides where absorbed
+    # factors or restrictions keep the coordinates from showing the whole span.
+    is_square = abs(overlap) <= (10 * _TOLERANCE * math.sqrt(gap) + 1e-11) * large.solution.residual_norm / unit
+    are_least_squares = is_least_squares(small) and is_least_squares(large)
+    are_plain = not any(is_restricted(model) or is_absorbed(model) for model in (small, large))
+    if are_least_squares and not is_square:
+        return None
+    if not is_spanned and (are_plain or not are_least_squares or large.solution.is_perfect):
+        return None
+    if not are_least_squares and (is_absorbed(small) or is_restricted(large)):
+        return None
+    distance = math.sqrt(gap) * unit
+    distance *= distance > rounding_floor(large.solution)
+    df = large.rank - small.rank
+    if not df or is_restricted(large) or is_absorbed(small) != is_absorbed(large) or df > large.solution.rank:
+        return Nesting(distance, None)
+    axes, sizes, _ = np.linalg.svd(cross[:, :count])
+    if is_restricted(small) or df != len(axes) - np.count_nonzero(sizes > 1 - _TOLERANCE):
+        return Nesting(distance, None)
+    directions = axes[:, len(axes) - df :]
+    effects = large.solution.effects - cross[:, count] * unit
+    if small.plan.intercept and large.plan.intercept:
+        effects[0] = 0.0  # Both have the constant, whose effect may dwarf the rest.
+    return Nesting(distance, Part(directions, effects @ directions))
+
+
+def _weighted_blocks(model: Model, unit: float) -> Iterator[Floats]:
+    """The orthonormal coordinates, then the offset and the residuals in `unit`."""
+
+    def stacked(rows: Rows) -> Floats:
+        values = np.vstack([rows.q, np.zeros(len(rows)) + rows.offset / unit, rows.residuals / unit])
+        return values if rows.block.weights is None else values * np.sqrt(rows.block.weights)
+
+    return map_rows(model, stacked, "Comparing models")
+
+
+def _aligned(left: Iterator[Floats], right: Iterator[Floats]) -> Iterator[tuple[Floats, Floats]]:
+    """Two streams of the same rows, cut at the same places."""
+    other = np.zeros((0, 0))
+    for block in left:
+        while block.shape[1]:
+            other = other if other.shape[1] else next(right)
+            rows = min(block.shape[1], other.shape[1])
+            yield block[:, :rows], other[:, :rows]
+            block, other = block[:, rows:], other[:, rows:]
+
+
+def _by_terms(small: Model, large: Model) -> Nesting | None:
+    """With no rows: the smaller's terms are among the larger's, and dropping the rest leaves the smaller's RSS."""
+    if any(is_restricted(model) or not is_least_squares(model) for model in (small, large)):
+        return None
+    own = {frozenset(variable.text for variable in term.variables) for term in small.plan.terms}
+    dropped = [0] * (large.plan.intercept > small.plan.intercept)
+    for term, columns in large.design.term_columns.items():
+        if frozenset(variable.text for variable in term.variables) not in own:
+            dropped += columns.tolist()
+    (added,) = parts_lost(large.solution, [np.array(dropped, dtype=np.intp)])
+    distance = math.hypot(*added.departure.tolist())
+    left = math.hypot(distance, large.solution.residual_norm)
+    is_same = math.isclose(left, small.solution.residual_norm, rel_tol=1e-10)
+    return Nesting(distance, added) if is_same and len(added.departure) == large.rank - small.rank else None

@@ -1,0 +1,153 @@
+"""Models side by side on one likelihood scale, each tested against the one before it where that is valid."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from leastwise.core.distributions import chi2_p_value, f_p_value
+from leastwise.engine.model import Model
+from leastwise.error_models.model import LikelihoodModel
+from leastwise.error_models.nesting import is_reml, lr_reference
+from leastwise.inference.comparison.anova import Result, wald_test
+from leastwise.inference.comparison.model_kinds import is_least_squares, refitted, rough_df_notes
+from leastwise.inference.comparison.nesting import Nesting, nesting
+from leastwise.inference.comparison.same_rows import jacobians, on_common_rows, require_same_rows, row_facts
+from leastwise.notes import LeastwiseError, Note, counted
+
+
+class _Pair(NamedTuple):
+    """Two neighbours, by their places in the list."""
+
+    small: int
+    large: int
+    nested: Nesting | None
+
+
+class _Tests(NamedTuple):
+    df: float = math.nan
+    sum_sq: float = math.nan
+    f: float = math.nan
+    f_p_value: float = math.nan
+    lr: float = math.nan
+    lr_p_value: float = math.nan
+
+
+def compare(models: Sequence[Model], options: Sequence[Mapping[str, Any]], common_rows: bool) -> Result:
+    notes = []
+    if common_rows and any(narrowed := on_common_rows(models)):
+        models = [
+            model if own is None else refitted(model, *own, how)
+            for model, own, how in zip(models, narrowed, options, strict=True)
+        ]
+        message = f"The models were fitted again to the {counted(models[0].statistic.tally.used, 'row')} they share."
+        notes.append(Note("common_rows", message, ""))
+    require_same_rows(models)
+    shifts, more = jacobians(models)
+    notes += more
+    pairs = [_pair(models, i - 1, i) for i in range(1, len(models))]
+    _require_one_kind_of_likelihood(models, pairs, shifts)
+    tests = [_Tests(), *(_tests(models, pairs, pair, notes) for pair in pairs)]
+    if any(model.solution.is_perfect for model in models):
+        message = "A perfect fit has an unbounded likelihood, so it has no criteria and no tests."
+        notes.append(Note("perfect_fit", message, "Use fewer terms, or more rows.", warns=True))
+
+    def of_each(name: str) -> Any:
+        return np.array([getattr(model, name) for model in models])
+
+    aic = of_each("aic") - 2 * np.array(shifts)
+    table = {"model": [_label(model) for model in models]}
+    table |= {name: of_each(name) for name in ("n", "parameters", "df_resid", "rss")}
+    table |= {"loglik": of_each("loglik") + shifts, "aic": aic, "bic": of_each("bic") - 2 * np.array(shifts)}
+    table["delta_aic"] = aic - np.fmin.reduce(aic)
+    return Result(table | dict(zip(_Tests._fields, np.array(tests).T, strict=True)), notes)
+
+
+def _label(model: Model) -> str:
+    extras = [text for label, text in model.details if label in ("Absorbed", "Restrictions")]
+    return "; ".join([model.plan.spec.formula, *extras, *map(repr, filter(None, [_errors(model)]))])
+
+
+def _errors(model: Model) -> Any:
+    return model.errors if isinstance(model, LikelihoodModel) else None
+
+
+def _pair(models: Sequence[Model], first: int, second: int) -> _Pair:
+    small, large = sorted((first, second), key=lambda i: (models[i].rank, models[i].parameters))
+    is_one_response = row_facts(models[first])["response"] == row_facts(models[second])["response"]
+    return _Pair(small, large, nesting(models[small], models[large]) if is_one_response else None)
+
+
+def _require_one_kind_of_likelihood(models: Sequence[Model], pairs: list[_Pair], shifts: list[float]) -> None:
+    limits = {repr(getattr(_errors(model), "censor", None)) for model in models}
+    if len(limits) > 1 or (limits != {"None"} and any(shifts)):
+        raise LeastwiseError(
+            "A censored row gives a probability and any other row a density, so these likelihoods cannot be "
+            "compared. Give every model the same response and the same censor."
+        )
+    if not any(map(is_reml, models)):
+        return
+    if not all(map(is_reml, models)):
+        raise LeastwiseError("A REML likelihood cannot be compared with an ordinary one. Fit all with reml=False.")
+    # REML also depends on how the columns are coded, through the determinant of their cross-products.
+    volumes = [float(np.log(np.abs(model.solution.root[model.solution.kept].diagonal())).sum()) for model in models]
+    for small, large, nested in pairs:
+        is_one_mean = nested is not None or models[small].plan.spec.formula == models[large].plan.spec.formula
+        if not is_one_mean or models[small].rank != models[large].rank or abs(volumes[small] - volumes[large]) > 1e-8:
+            raise LeastwiseError(
+                "REML likelihoods can be compared only between fits of one formula, since each is that of its own "
+                "residuals. Fit them with reml=False."
+            )
+
+
+def _tests(models: Sequence[Model], pairs: list[_Pair], pair: _Pair, notes: list[Note]) -> _Tests:
+    small, large, nested = models[pair.small], models[pair.large], pair.nested
+    both = f"Models {min(pair[:2]) + 1} and {max(pair[:2]) + 1}"
+
+    def untested(code: str, reason: str, remedy: str = "Compare them by AIC or BIC.") -> _Tests:
+        notes.append(Note(code, f"{both} {reason}, so there is no F or LR test between them.", remedy, warns=True))
+        return _Tests()
+
+    df = large.parameters - small.parameters
+    if nested is None:
+        has_rows = small.source is not None and large.source is not None
+        return untested("not_nested", "are not nested" if has_rows else "cannot be shown to be nested without rows")
+    if not is_least_squares(small) or not is_least_squares(large):
+        reference = None if is_least_squares(small) and small.covariance else lr_reference(small, large)
+        if reference is None or (is_least_squares(large) and large.covariance):
+            return untested("errors_not_nested", "have error models whose ratio has no known reference distribution")
+        if df > 0:
+            if reference.on_boundary:
+                message = f"{both}: the normal is on the edge of the t family, so LR is referred to {reference}."
+                notes.append(Note("boundary", message, ""))
+            lr = max(0.0, 2 * (large.loglik - small.loglik))
+            return _Tests(df, lr=lr, lr_p_value=reference.p_value(lr))
+    if df <= 0:
+        return untested("same_model", "span the same columns", "They are one model, written in two ways.")
+    if small.covariance is not None or large.covariance is not None:
+        if large.covariance is None or nested.added is None:
+            remedy = "Give the larger model the robust covariance, and use its test()."
+            return untested("robust", "do not both assume independent errors of one variance", remedy)
+        message = f"{both} are compared by a Wald F under the covariance: {large.covariance.name}."
+        notes.append(Note("wald_tests", message, "The likelihood ratio is not valid with it."))
+        f, denominator_df = wald_test(large, nested.added)
+        notes += rough_df_notes(large, np.array([denominator_df]))
+        return _Tests(df, f=f, f_p_value=float(f_p_value(f, df, denominator_df)))
+    largest = _largest_around(models, pairs, pair.large)
+    f = (nested.distance / (largest.sigma or math.nan)) ** 2 / df
+    lr = large.n * math.log1p((nested.distance / (large.solution.residual_norm or math.nan)) ** 2)
+    f_p, lr_p = float(f_p_value(f, df, largest.df_resid)), float(chi2_p_value(lr, df))
+    return _Tests(df, nested.distance * nested.distance, f, f_p, lr, lr_p)
+
+
+def _largest_around(models: Sequence[Model], pairs: list[_Pair], place: int) -> Model:
+    """The largest model in the chain of nested ones, whose variance every F in the chain uses, as in R."""
+    larger = [
+        _largest_around(models, pairs, pair.large)
+        for pair in pairs
+        if pair.small == place and pair.nested is not None and models[pair.large].covariance is None
+    ]
+    return max([models[place], *(model for model in larger if model.sigma > 0)], key=lambda model: model.rank)

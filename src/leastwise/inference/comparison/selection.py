@@ -1,0 +1,201 @@
+"""Stepwise and best-subset search. An interaction is never in a model without the terms that it contains."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from leastwise.core.solve import tolerance_for
+from leastwise.engine.model import Model
+from leastwise.engine.threads import single_threaded_blas
+from leastwise.inference.comparison.anova import Result
+from leastwise.inference.comparison.model_kinds import (
+    has_intercept,
+    is_absorbed,
+    refitted,
+    require_unrestricted,
+    with_covariance_of,
+)
+from leastwise.inference.comparison.submodels import (
+    Score,
+    Submodels,
+    Subset,
+    criterion_of,
+    formula_of,
+    model_of,
+    plan_of,
+)
+from leastwise.inference.comparison.term_tests import term_position
+from leastwise.notes import LeastwiseError, Note, counted, listing
+
+MOST_FREE_TERMS = 25
+_MOST_WORK = 1.5e9
+_WORK_OF_A_VISIT = 2e4
+_TIE = 1e-9
+
+
+# A search is many small factorizations, which BLAS's threads only slow down.
+@single_threaded_blas()
+def stepwise(model: Model, criterion: str, direction: str, keep: Sequence[str], options: Mapping[str, Any]) -> Model:
+    if direction not in ("both", "backward", "forward"):
+        raise LeastwiseError(f"direction must be 'both', 'backward' or 'forward', not {direction!r}.")
+    penalty, (space, kept) = _penalty(model, criterion), _space(model, keep, "stepwise()")
+    terms = model.plan.terms
+    everything = frozenset(range(len(terms)))
+    subset = start = kept if direction == "forward" else everything
+    seen = {subset}
+    while True:
+        drops = [] if direction == "forward" else [t for t in sorted(subset - kept) if not space.above[t] & subset]
+        adds = [] if direction == "backward" else [t for t in sorted(everything - subset) if space.below[t] <= subset]
+        scores, now = [*space.without_each(subset, drops), *space.with_each(subset, adds)], space.score(subset)
+        gains = [
+            model.n * math.log1p((now.excess - s.excess) / (1 + s.excess)) + penalty * (now.rank - s.rank)
+            for s in scores
+        ]
+        moves = {term: gain for term, gain in zip(drops + adds, gains, strict=True) if subset ^ {term} not in seen}
+        # A term that the others already span goes first, the last of them soonest.
+        idle = [term for term, score in zip(drops, scores, strict=False) if score.rank == now.rank]
+        if not idle and max(moves.values(), default=0.0) <= _TIE:
+            break
+        term = idle[-1] if idle else max(moves, key=moves.__getitem__)
+        subset ^= {term}
+        seen.add(subset)
+    verb = "added" if direction == "forward" else "dropped"
+    changed = listing([terms[term].name for term in sorted(subset ^ start)], 20) or "nothing"
+    how = f"Stepwise search by {criterion.upper()} {verb} {changed}."
+    return _chosen(model, subset, how, options)
+
+
+def best_subset(model: Model, criterion: str, keep: Sequence[str], options: Mapping[str, Any]) -> Model:
+    penalty = _penalty(model, criterion)
+    best = _best_of_each_size(model, keep, "best_subset()", penalty)
+    subset = min(best, key=lambda subset: criterion_of(model, best[subset], penalty))
+    how = (
+        f"This model has the lowest {criterion.upper()} among the subsets of {counted(len(model.plan.terms), 'term')}."
+    )
+    return _chosen(model, subset, how, options)
+
+
+def subsets(model: Model, keep: Sequence[str]) -> Result:
+    best = _best_of_each_size(model, keep, "subsets()", None)
+    rank, excess = (np.array(values) for values in zip(*best.values(), strict=True))
+    unexplained = (1 - model.r2) * (1 + excess)
+    total_df = model.n - (has_intercept(model) or model.solution.spans_constant)
+    table = {
+        "formula": [formula_of(model, subset) for subset in best],
+        "rank": rank,
+        "rss": model.rss * (1 + excess),
+        "r2": np.where(unexplained > 1 - 1e-15, np.minimum(0.0, (1 - unexplained).round(14)), 1 - unexplained),
+        "adj_r2": 1 - unexplained * total_df / (model.n - rank),
+        "cp": model.df_resid * (1 + excess) - model.n + 2 * rank,
+        "aic": [criterion_of(model, score, 2) for score in best.values()],
+        "bic": [criterion_of(model, score, math.log(model.n)) for score in best.values()],
+    }
+    return Result(table)
+
+
+def _penalty(model: Model, criterion: str) -> float:
+    if str(criterion).lower() not in ("aic", "bic"):
+        raise LeastwiseError(f"criterion must be 'aic' or 'bic', not {criterion!r}.")
+    return 2.0 if criterion.lower() == "aic" else math.log(model.n)
+
+
+def _space(model: Model, keep: Sequence[str], purpose: str) -> tuple[Submodels, Subset]:
+    """The sub-models, and the terms that all of them must have."""
+    model.require_least_squares(purpose)
+    require_unrestricted(model, purpose)
+    if model.solution.is_perfect:
+        raise LeastwiseError(
+            "The full model fits perfectly, so its likelihood is unbounded and no criterion can rank its "
+            "sub-models. Start from fewer terms."
+        )
+    space, kept = Submodels(model), [term_position(model.plan.terms, name) for name in keep]
+    return space, frozenset(kept).union(*(space.below[term] for term in kept))
+
+
+@single_threaded_blas()
+def _best_of_each_size(model: Model, keep: Sequence[str], purpose: str, penalty: float | None) -> dict[Subset, Score]:
+    """By branch and bound, the subsets that fit better than all others with as many columns or fewer.
+
+    With a criterion's `penalty`, only the one that is best by that criterion is sure to be among them.
+    """
+    space, kept = _space(model, keep, purpose)
+    everything = frozenset(range(len(model.plan.terms)))
+    if len(everything - kept) > MOST_FREE_TERMS:
+        raise LeastwiseError(
+            f"{purpose} chooses among at most {MOST_FREE_TERMS} terms, and there are {len(everything - kept):,}. "
+            "Fix some with keep=, or use stepwise()."
+        )
+    found: dict[Subset, Score] = {}
+    fewest_rank = space.score(kept).rank
+    sizes = np.arange(model.rank - fewest_rank + 1)
+    to_beat = np.full(len(sizes), np.inf)  # The excess that a subset of each size must be below to matter.
+    work = 0.0
+
+    def record(subset: Subset) -> Score:
+        score = space.score(subset)
+        if score.excess < to_beat[size := score.rank - fewest_rank]:
+            found[subset] = score
+            np.minimum(to_beat[size:], score.excess, out=to_beat[size:])
+            if penalty is not None:
+                equal = np.expm1(math.log1p(score.excess) + penalty * (size - sizes) / model.n)
+                np.minimum(to_beat, equal, out=to_beat)
+        return score
+
+    def visit(subset: Subset, free: Sequence[int]) -> None:
+        nonlocal work
+        work += _WORK_OF_A_VISIT + model.solution.rank * space.width(subset) ** 2 / 50
+        if work > _MOST_WORK:
+            raise LeastwiseError(
+                f"{purpose} has too many near-equal subsets to search. Fix some terms with keep=, or use stepwise()."
+            )
+        (rank, excess), overlap = record(subset), space.overlap(subset, free)
+        ranked = sorted(zip((s.excess - excess for s in space.without_each(subset, free)), free, strict=True))
+        # The branch that drops a term may also drop those that matter less, and keeps those that matter more.
+        lesser: set[int] = set()
+        least_lost, widths = [0.0], list[int]()
+        for loss, term in ranked:
+            gone, width = space.above[term] & subset, space.width([term])
+            most_columns = accumulate(sorted(widths, reverse=True), initial=width)
+            if gone <= lesser and any(
+                excess + max(loss, (loss + more) / overlap) < to_beat[max(0, rank - columns - fewest_rank)]
+                for more, columns in zip(least_lost, most_columns, strict=True)
+            ):
+                visit(subset - gone - {term}, sorted(lesser - gone))
+            lesser.add(term)
+            least_lost.append(least_lost[-1] + loss)
+            widths.append(width)
+
+    subset = kept  # A forward search gives good bounds for every size.
+    while subset != everything:
+        record(subset)
+        adds = [term for term in sorted(everything - subset) if space.below[term] <= subset]
+        subset |= {min(zip((s.excess for s in space.with_each(subset, adds)), adds, strict=True))[1]}
+    visit(everything, sorted(everything - kept))
+    best: dict[Subset, Score] = {}
+    least = math.inf
+    for subset in sorted(found, key=lambda s: (found[s].rank, round(math.log1p(found[s].excess), 13), len(s))):
+        if (score := found[subset]).excess < least and all(score.rank > other.rank for other in best.values()):
+            best[subset], least = score, score.excess
+    return best
+
+
+def _chosen(model: Model, subset: Subset, how: str, options: Mapping[str, Any]) -> Model:
+    plan = plan_of(model, subset)
+    chosen = None if is_absorbed(model) else model_of(model, plan)
+    if chosen is None or (model.source and chosen.solution.error > tolerance_for(model.statistic.tally.used)):
+        chosen = refitted(model, plan, model.rows_for("Fitting the chosen model"), options)
+    else:
+        chosen = with_covariance_of(model, chosen, options)
+    note = Note(
+        "selected",
+        f"{how} The terms were chosen on these rows, so p-values are too small and intervals too narrow.",
+        "Confirm the model on new data.",
+        warns=True,
+    )
+    return replace(chosen, extra_notes=(*chosen.extra_notes, note))

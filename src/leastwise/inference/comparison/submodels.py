@@ -1,0 +1,193 @@
+"""Sub-models from the statistic alone: quick scores for a search, and a whole model for the one chosen."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from itertools import product
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from leastwise.core.arrays import Floats, Ints, row_norms
+from leastwise.core.block import Origin
+from leastwise.core.extended import matmul, scaled
+from leastwise.engine.least_squares import solved
+from leastwise.engine.model import Model
+from leastwise.engine.statistic import Statistic
+from leastwise.formula.design import Design
+from leastwise.formula.plan import Plan, Term, replanned
+from leastwise.inference.comparison.model_kinds import has_intercept
+from leastwise.inference.comparison.term_tests import containing_terms
+
+Subset: TypeAlias = frozenset[int]
+"""Positions among the full model's terms."""
+
+_DEPENDENT = 1e-10
+
+
+class Score(NamedTuple):
+    rank: int
+    excess: float
+    """How much the RSS exceeds the full model's, as a share of that."""
+
+
+class _Solved(NamedTuple):
+    basis: Floats
+    triangle: Floats | None
+    """None if some columns are dependent."""
+    residual: Floats
+    score: Score
+
+
+class Submodels:
+    """Every term's columns in the full model's orthonormal coordinates, where a sub-model is a projection."""
+
+    def __init__(self, model: Model) -> None:
+        solution, terms = model.solution, model.plan.terms
+        self.above = containing_terms(terms)
+        self.below: list[set[int]] = [set() for _ in terms]
+        for position, above in enumerate(self.above):
+            for other in above:
+                self.below[other].add(position)
+        # The intercept is in every sub-model, so its coordinate is left out.
+        self._skipped = skipped = int(model.plan.intercept)
+        self._base_rank = model.rank - solution.rank + skipped
+        self._effects = solution.effects[skipped:] / solution.residual_norm
+        design = _recodable(model)
+        self._is_independent = len(design.names) == solution.rank
+        products = solution.factorization.statistic
+        axes = scaled(solution.basis_to_orthonormal, 1 / products.origin.root_weight_scale)
+        columns = matmul(design.coding.gather(products.sums), axes.T).hi
+        self._columns = columns[:, skipped:]
+        lengths = row_norms(self._columns)
+        # A column that is constant up to rounding adds nothing to the intercept.
+        given = np.sqrt(solution.factorization.squares[design.coding.positions])
+        self._columns /= np.where(lengths > 2e-15 * given, lengths, np.inf)[:, None]
+        self._of_term = list(design.term_columns.values())
+        self._solved = lru_cache(maxsize=4)(self._solve)
+        self._own_directions = lru_cache(maxsize=1)(self._find_own_directions)
+
+    def width(self, terms: Iterable[int]) -> int:
+        return sum(len(self._of_term[term]) for term in terms)
+
+    def score(self, subset: Subset) -> Score:
+        return self._solved(subset).score
+
+    def _solve(self, subset: Subset) -> _Solved:
+        chosen = [self._of_term[term] for term in sorted(subset)]
+        basis, triangle = self._span(self._columns[np.concatenate(chosen) if chosen else []].T)
+        residual = self._effects - basis @ (self._effects @ basis)
+        return _Solved(basis, triangle, residual, Score(self._base_rank + basis.shape[1], float(residual @ residual)))
+
+    def _span(self, columns: Floats) -> tuple[Floats, Floats | None]:
+        basis, triangle = np.linalg.qr(columns)
+        is_square = triangle.shape[0] == triangle.shape[1]
+        if self._is_independent or (is_square and (np.abs(triangle.diagonal()) > 1e-6).all()):
+            return basis, triangle
+        axes, sizes, _ = np.linalg.svd(triangle, full_matrices=False)
+        return basis @ axes[:, sizes > _DEPENDENT], None
+
+    def without_each(self, subset: Subset, terms: Sequence[int]) -> list[Score]:
+        """The scores with one term left out at a time."""
+        basis, triangle, _, (rank, excess) = self._solved(subset)
+        if triangle is None:
+            return [self._solve(subset - {term}).score for term in terms]
+        effects, own = self._effects @ basis, self._own_directions(subset)
+        return [Score(rank - len(own[t]), excess + float((lost := own[t] @ effects) @ lost)) for t in terms]
+
+    def overlap(self, subset: Subset, terms: Sequence[int]) -> float:
+        """Leaving out several of these terms loses at least the sum of their single losses, divided by this."""
+        if self._solved(subset).triangle is None or not terms:
+            return math.inf
+        own = self._own_directions(subset)
+        directions = np.concatenate([own[term] for term in terms])
+        return float(np.linalg.eigvalsh(directions @ directions.T).max(initial=1.0))
+
+    def _find_own_directions(self, subset: Subset) -> dict[int, Floats]:
+        """For each term, orthonormal rows that span what it alone adds. The columns must be independent."""
+        inverse = np.linalg.inv(self._solved(subset).triangle)  # type: ignore[arg-type]
+        inverse /= np.sqrt(np.einsum("ij,ij->i", inverse, inverse))[:, None]
+        directions, start = {}, 0
+        for term in sorted(subset):
+            rows = inverse[start : (start := start + len(self._of_term[term]))]
+            directions[term] = rows if len(rows) == 1 else np.linalg.qr(rows.T)[0].T
+        return directions
+
+    def with_each(self, subset: Subset, terms: Sequence[int]) -> list[Score]:
+        """The scores with one term added at a time."""
+        basis, _, residual, (rank, _) = self._solved(subset)
+        beyond = self._columns - (self._columns @ basis) @ basis.T
+        scores = []
+        for term in terms:
+            added = self._span(beyond[self._of_term[term]].T)[0]
+            left = residual - added @ (residual @ added)
+            scores.append(Score(rank + added.shape[1], float(left @ left)))
+        return scores
+
+
+def _recodable(model: Model) -> Design:
+    """The design, with every cell for each term whose coding would change if some unrelated term went."""
+    plan = model.plan
+    margins = {frozenset(term.variables) for term in plan.terms}
+    if has_intercept(model):
+        margins.add(frozenset())
+
+    def steady(term: Term) -> Term:
+        if all(frozenset(term.variables) - {f} in margins for f in term.factors if f not in term.in_full):
+            return term
+        return Term(term.variables, frozenset(term.factors))
+
+    return replace(model.design, plan=replace(plan, terms=tuple(map(steady, plan.terms))))
+
+
+def formula_of(model: Model, subset: Collection[int]) -> str:
+    plan = model.plan
+    right = [*([] if has_intercept(model) else ["0"]), *(plan.terms[term].text for term in sorted(subset))]
+    return f"{model.response.text} ~ {' + '.join([*(right or ['1']), *([plan.offset.text] if plan.offset else [])])}"
+
+
+def plan_of(model: Model, subset: Collection[int]) -> Plan:
+    """The plan of a sub-model on the same rows: a column that cost the full model rows is still required."""
+    spec, tally = model.plan.spec, model.statistic.tally
+    numbers = (*spec.numbers, *(name for name in tally.missing if name not in spec.extras))
+    return replanned(spec._replace(formula=formula_of(model, subset), numbers=numbers), model.plan.kinds, ())
+
+
+def model_of(model: Model, plan: Plan) -> Model:
+    """A sub-model of a plain least-squares model, whose statistic is a part of that model's."""
+    whole, products = model.design, model.statistic.products
+    levels = {factor.text: own for factor, own in whole.levels_of.items()}
+    learned = {learner.key: whole.learned[learner.key] for learner in plan.learners}
+    design = Design(plan, learned, tuple(levels[factor.text] for factor in plan.factors))
+    place = {key: column for column, key in enumerate(_basis_keys(whole))}
+    old: Ints = np.array([place[key] for key in _basis_keys(design)])
+    layout, origin = design.layout, products.origin
+    values = np.zeros(len(layout.computed), dtype=np.intp)
+    values[layout.value_of_column] = whole.layout.value_of_column[old]
+    products = products.about(origin.tilted(None))
+    products = replace(
+        products, layout=layout, origin=Origin(origin.shift[values], origin.scale[values], origin.root_weight_scale),
+        sums=products.sums[np.ix_(old, old)], slack=products.slack[old], noise=products.noise[old],
+    )  # fmt: skip
+    statistic = Statistic(design, products, model.statistic.tally)
+    return Model(statistic, solved(statistic)[0], model.source)
+
+
+def _basis_keys(design: Design) -> list[Any]:
+    """A name for each basis column that does not depend on the order of terms or variables."""
+    plan = design.plan
+    dense = plan.values[: design.layout.dense - 1]
+    keys: list[Any] = [frozenset(), *(frozenset((v.text, i) for v, i in value) for value in dense)]
+    for factors, multipliers in plan.groups.items():
+        levels = [[(f.text, i) for i in range(len(design.levels_of[f]))] for f in reversed(factors)]
+        for multiplier in multipliers:
+            keys += [frozenset([*cell, *((v.text, i) for v, i in multiplier)]) for cell in product(*levels)]
+    return keys
+
+
+def criterion_of(model: Model, score: Score, penalty: float) -> float:
+    """AIC for a penalty of 2, and BIC for one of log n."""
+    return -2 * model.loglik + model.n * math.log1p(score.excess) + penalty * (score.rank + 1)

@@ -1,0 +1,1 @@
+"""Robust covariances, all built from row scores, and the bootstraps."""

@@ -1,0 +1,95 @@
+"""Cluster-robust covariances that need only each cluster's score: CR0 and CR1, one-way and two-way."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+
+import numpy as np
+
+from leastwise.core.arrays import Floats, Ints
+from leastwise.core.extended import rounded
+from leastwise.engine.model import Covariance, Model
+from leastwise.engine.rows import Rows
+from leastwise.engine.threads import single_threaded_blas
+from leastwise.inference.covariances.groups import sum_by_group, summed_by
+from leastwise.inference.covariances.scores import (
+    PURPOSE,
+    block_rows_for,
+    scores_of,
+    suits_kernels,
+    to_standard_residual,
+)
+from leastwise.notes import LeastwiseError, Note, counted, listing
+
+_FEW = 30
+
+
+def clustered(model: Model, name: str, columns: Sequence[str]) -> Covariance:
+    """Two ways add the covariances of both, and take away that of their cells."""
+    compiled = suits_kernels(model, model.statistic.tally.used) and not model.solution.is_perfect
+    summarise = _basis_scores if compiled else group_scores
+    cells = sum_by_group(model, columns, summarise, PURPOSE, block_rows_for(model, compiled))
+    ways = [cells.sums] if len(columns) == 1 else [cells.margin(0), cells.margin(1)]
+    sizes = [require_clusters(len(way), column) for way, column in zip(ways, columns, strict=True)]
+
+    def meat(sums: Floats) -> Floats:
+        if compiled:
+            sums = sums @ rounded(model.solution.basis_to_orthonormal)[:, : sums.shape[1]].T
+        return sums.T @ sums * (len(sums) / (len(sums) - 1) if name == "CR1" else 1.0)
+
+    # BLAS would wake its threads for these small products, and they would spin through the next pass.
+    with single_threaded_blas() if compiled else nullcontext():
+        inner = meat(ways[0]) if len(ways) == 1 else meat(ways[0]) + meat(ways[1]) - meat(cells.sums)
+    if name == "CR1":
+        inner *= (model.n - 1) / model.df_resid if model.df_resid > 0 else math.nan
+    covariance = Covariance(described(name, columns, sizes), inner, min(sizes) - 1, notes=_few_clusters(min(sizes)))
+    if len(ways) == 1:
+        return covariance
+    return replace(covariance, notes=covariance.notes + _negative_variances(replace(model, covariance=covariance)))
+
+
+def group_scores(rows: Rows, codes: Ints, groups: int) -> Floats:
+    scores = scores_of(rows)
+    return summed_by(scores if rows.counts is None else scores * rows.counts, codes, groups)
+
+
+def _basis_scores(rows: Rows, codes: Ints, groups: int) -> Floats:
+    """Sums are linear, so they can go to orthonormal coordinates afterwards, once for each cluster."""
+    from leastwise.core import row_kernels
+
+    origin = rows.model.statistic.products.origin
+    return row_kernels.group_scores(rows.block, origin, to_standard_residual(rows.model), codes, groups)
+
+
+def require_clusters(count: int, column: str) -> int:
+    if count < 2:
+        raise LeastwiseError(
+            f"{column!r} has one value in all the fitted rows, and clustered errors need at least 2 clusters. "
+            "Cluster by another column."
+        )
+    return count
+
+
+def described(name: str, columns: Sequence[str], sizes: Sequence[int]) -> str:
+    ways = [f"{column} ({counted(size, 'cluster')})" for column, size in zip(columns, sizes, strict=True)]
+    return f"{name}, clustered by {listing(ways)}"
+
+
+def _few_clusters(count: int) -> tuple[Note, ...]:
+    if count >= _FEW:
+        return ()
+    message = f"With only {count} clusters, these standard errors tend to be too small."
+    return (Note("few_clusters", message, 'Check them with vcov="CR2", vcov="jackknife" or wild_test().'),)
+
+
+def _negative_variances(model: Model) -> tuple[Note, ...]:
+    negative = np.isnan(model.se) & ~np.isnan(model.coef)
+    if not negative.any() or math.isnan(model.sigma):
+        return ()
+    names = listing([model.names[column] for column in np.flatnonzero(negative)])
+    message = f"Two-way clustering gives a variance below zero for {names}, so the standard error is NaN."
+    remedy = "Cluster one way, or absorb any factor that is also a way of clustering."
+    return (Note("negative_variance", message, remedy, warns=True),)

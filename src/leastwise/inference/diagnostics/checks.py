@@ -1,0 +1,264 @@
+"""Judge the assumptions under which least squares is maximum likelihood, and say so in plain words.
+
+A departure is a problem only if it is both beyond chance and large enough to matter.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+from typing import Literal
+
+from leastwise.core.distributions import f_quantile, t_log10_p
+from leastwise.engine.model import Model
+from leastwise.inference.diagnostics import residual_tests as tests
+from leastwise.inference.diagnostics.collinearity import main_effect_inflations
+from leastwise.inference.diagnostics.influence import has_leverage, is_absorbed, require_projection
+from leastwise.inference.diagnostics.residual_sums import ResidualSums, residual_sums
+from leastwise.inference.diagnostics.residual_tests import Test
+from leastwise.notes import LeastwiseError, counted, listing
+
+Status = Literal["ok", "negligible", "allowed for", "problem", "not tested"]
+
+_MOST_LAGS = 400
+# The least departures that matter.
+_CURVATURE_SHARE = 0.01
+_VARIANCE_VARIATION = 0.2
+_CORRELATION = 0.1
+_SKEWNESS, _KURTOSIS = 0.5, 1.0
+_VIF = 10.0
+_OUTLIER_SHARE = 0.02
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What one check found.
+
+    Attributes
+    ----------
+    check
+        ``linearity``, ``variance``, ``independence``, ``normality``, ``collinearity`` or ``influence``.
+    status
+        ``ok``; ``negligible`` if beyond chance but too small to matter; ``allowed for`` by the fit's standard
+        errors; ``problem``; or ``not tested``.
+    message, remedy
+        What was found and how large it is, and the call that deals with it.
+    size
+        The departure, on a scale that does not grow with the number of rows.
+    tests
+        The tests behind the verdict.
+    """
+
+    check: str
+    status: Status
+    message: str
+    remedy: str = ""
+    size: float = math.nan
+    tests: tuple[Test, ...] = ()
+
+
+def findings(model: Model, alpha: float, lags: int) -> list[Finding]:
+    require_projection(model, "check()")
+    if isinstance(alpha, bool) or not isinstance(alpha, Real) or not 0 < alpha < 1:
+        raise LeastwiseError(f"alpha must be between 0 and 1, such as 0.01, not {alpha!r}.")
+    if isinstance(lags, bool) or not isinstance(lags, Integral) or not 1 <= lags <= _MOST_LAGS:
+        raise LeastwiseError(f"lags must be a whole number from 1 to {_MOST_LAGS}, not {lags!r}.")
+    model.rows_for("check()")
+    if not model.sigma > 0:
+        reason = "The fit is perfect, so there are no residuals to test."
+        untested = [Finding(c, "not tested", reason) for c in ("linearity", "variance", "independence", "normality")]
+        return [*untested, _collinearity(model), Finding("influence", "not tested", reason)]
+    sums = residual_sums(model, int(lags), alpha, deletions=has_leverage(model))
+    return [
+        _linearity(model, sums, alpha),
+        _variance(model, sums, alpha),
+        _independence(model, sums, alpha),
+        _normality(model, sums, alpha),
+        _collinearity(model),
+        _influence(model, sums),
+    ]
+
+
+def _judged(
+    check: str, found: Sequence[Test], *, real: bool, large: bool, size: float, measure: str, fine: str,
+    fault: str, remedy: str,
+) -> Finding:  # fmt: skip
+    """`real` is whether the departure is beyond chance, and `large` whether it would matter."""
+    if real and large:
+        return Finding(check, "problem", f"{fault}: {measure}.", remedy, size, tuple(found))
+    if real:
+        message = f"Detectable, but too small to matter: {measure}."
+        return Finding(check, "negligible", message, "", size, tuple(found))
+    doubt = ", which chance could explain at this sample size" if large else ""
+    return Finding(check, "ok", f"{fine}: {measure}{doubt}.", "", size, tuple(found))
+
+
+def _allowed_for(finding: Finding, model: Model, allowed: bool) -> Finding:
+    if finding.status != "problem" or not allowed or model.covariance is None:
+        return finding
+    message = f"{finding.message} The standard errors ({model.covariance.name}) allow for it."
+    return replace(finding, status="allowed for", message=message, remedy="")
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.0f}%" if share >= 0.095 else f"{100 * share:.2g}%" if share >= 1e-4 else "under 0.01%"
+
+
+def _examples(model: Model) -> tuple[str, str]:
+    """A numeric predictor and any predictor, as a formula spells them, to make a remedy concrete."""
+    variables = model.plan.variables
+    numeric = [v.text for v in variables if not v.is_factor and v.expression.columns == [v.name]]
+    return next(iter(numeric), "x"), next(iter(numeric), variables[0].text if variables else "z")
+
+
+def _linearity(model: Model, sums: ResidualSums, alpha: float) -> Finding:
+    if is_absorbed(model):
+        message = "RESET is not available with absorbed factors."
+        return Finding("linearity", "not tested", message, "Look at m.plot_partial_residuals().")
+    test = tests.reset(model, sums)
+    if test is None:
+        return Finding("linearity", "not tested", "The fitted values take too few values to show a curve.")
+    if all(variable.is_factor for variable in model.plan.variables):
+        remedy = "Add an interaction, as in a * b, or transform the response with lw.boxcox(formula, data)."
+    else:
+        remedy = (
+            f"Find the predictor with m.plot_partial_residuals() and let it bend, as in ns({_examples(model)[0]}, "
+            "df=4); add an interaction; or transform the response with lw.boxcox(formula, data)."
+        )
+    return _judged(
+        "linearity", [test], real=test.p_value < alpha, large=test.size >= _CURVATURE_SHARE, size=test.size,
+        measure=f"a curve would explain {_percent(test.size)} of the residual variance",
+        fine="No clear curvature", fault="The residuals follow a curve", remedy=remedy,
+    )  # fmt: skip
+
+
+def _variance(model: Model, sums: ResidualSums, alpha: float) -> Finding:
+    found = tests.variance_tests(sums)
+    if not found:
+        return Finding("variance", "not tested", "There is nothing along which to compare the residuals' sizes.")
+    real = [test for test in found if test.p_value < alpha / len(found)]
+    size = max(test.size for test in real or found)
+    finding = _judged(
+        "variance", found, real=bool(real), large=size >= _VARIANCE_VARIATION, size=size,
+        measure=f"it varies with the predictors by {_percent(size)} of its mean",
+        fine="No clear change in the variance", fault="The variance is not constant",
+        remedy='For right standard errors, fit with vcov="HC3". For better estimates too, model the variance with '
+        f'errors=lw.Normal(scale="~ {_examples(model)[1]}").',
+    )  # fmt: skip
+    robust = model.covariance is not None and not model.covariance.name.startswith("residual bootstrap")
+    return _allowed_for(finding, model, robust)
+
+
+def _independence(model: Model, sums: ResidualSums, alpha: float) -> Finding:
+    if model.plan.spec.counts is not None:
+        return Finding("independence", "not tested", "Rows with counts have no order.")
+    if is_absorbed(model):
+        message = "Absorbing a factor correlates the residuals within its levels, which misleads the tests."
+        remedy = 'To allow for any correlation within groups, fit with cluster="group".'
+        return Finding("independence", "not tested", message, remedy * (model.covariance is None))
+    test = tests.breusch_godfrey(model, sums)
+    if test is None:
+        return Finding("independence", "not tested", "There are too few rows for so many lags.")
+    measure = f"each residual has a correlation of {tests.autocorrelation(sums):z.2g} with the one before"
+    if test.df > 1:
+        measure += f", and a multiple correlation of {test.size:.2g} with the {test.df} before"
+    finding = _judged(
+        "independence", [test, tests.durbin_watson(sums)], real=test.p_value < alpha,
+        large=test.size >= _CORRELATION, size=test.size, measure=measure,
+        fine="No clear dependence in the order of the rows", fault="Neighbouring rows are not independent",
+        remedy=f'If the rows are in time order, fit with errors=lw.AR1("time"), or with vcov="HAC", '
+        f'lags={max(int(test.df), int(4 * (model.n / 100) ** (2 / 9)))}. If they are in groups, add the group to '
+        'the formula or fit with cluster="group". If they are sorted by the response, this means nothing.',
+    )  # fmt: skip
+    name = "" if model.covariance is None else model.covariance.name
+    return _allowed_for(finding, model, name.startswith("HAC") or "cluster" in name)
+
+
+def _normality(model: Model, sums: ResidualSums, alpha: float) -> Finding:
+    found = tests.normality_tests(model, sums)
+    if not found:
+        return Finding("normality", "not tested", "There are too few distinct residuals to judge their shape.")
+    skewness, kurtosis = tests.shape(sums)
+    size = max(abs(skewness) / _SKEWNESS, abs(kurtosis) / _KURTOSIS)
+    # One tail alone raises the kurtosis by about 1.5 times the squared skewness.
+    if abs(skewness) >= _SKEWNESS and kurtosis < 3 * skewness**2 + _KURTOSIS:
+        fault = f"The residuals are skewed to the {'right' if skewness > 0 else 'left'}"
+        remedy = "Transform the response with lw.boxcox(formula, data), or fit with errors=lw.StudentT()."
+    elif kurtosis > 0:
+        fault, remedy = "The residuals have heavy tails", "Fit with errors=lw.StudentT()."
+    else:
+        fault = "The residuals have short tails or two peaks"
+        remedy = "Look at m.plot_diagnostics() for a bounded response or a missing factor."
+    if model.df_resid >= 100:
+        remedy += " With this many rows it affects prediction intervals much more than the coefficients' tests."
+    return _judged(
+        "normality", found, real=found[0].p_value < alpha, large=size >= 1, size=size,
+        measure=f"skewness {skewness:z.2f} and excess kurtosis {kurtosis:z.2f}, against 0 for a normal",
+        fine="No clear departure", fault=fault, remedy=remedy,
+    )  # fmt: skip
+
+
+def _collinearity(model: Model) -> Finding:
+    if model.aliased:
+        message = f"Left out as exact combinations of other columns: {listing(model.aliased)}."
+        remedy = "m.notes says what each depends on. Remove the redundant terms from the formula."
+        return Finding("collinearity", "problem", message, remedy, math.inf)
+    found = [item for item in main_effect_inflations(model) if not math.isnan(item.log_vif)]
+    if len(found) < 2:
+        return Finding("collinearity", "ok", "There is at most one predictor to overlap with.", size=1.0)
+    found.sort(key=lambda item: -item.se_inflation)
+    worst, size = found[0], found[0].se_inflation ** 2
+    label = "VIF" if worst.df == 1 else "GVIF"
+    measure = (
+        f"the other predictors make the standard error of {worst.term} {worst.se_inflation:,.1f} times as large "
+        f"({label} {worst.vif:{',.1f' if worst.vif < 1e7 else '.2g'}})"
+    )
+    if size < _VIF:
+        return Finding("collinearity", "ok", f"Little overlap: at worst, {measure}.", size=size)
+    large = listing([item.term for item in found if item.se_inflation**2 >= _VIF], 5)
+    remedy = (
+        "Predictions are unharmed. See m.vif(), then drop or combine the predictors that overlap, or test them "
+        "together with lw.compare(smaller, m)."
+    )
+    return Finding("collinearity", "problem", f"Overlap blurs the effects of {large}: {measure}.", remedy, size)
+
+
+def _influence(model: Model, sums: ResidualSums) -> Finding:
+    extremes, said, status = sums.extremes, [], "ok"
+    if not has_leverage(model):
+        return Finding("influence", "not tested", "The absorbed factors have too many levels to find leverages.")
+    if not extremes.cooks:
+        return Finding("influence", "not tested", "The model has no coefficients for a row to move.")
+    # Cook's rule: deleting the row moves the coefficients to the edge of their 50% confidence region.
+    limit = float(f_quantile(0.5, model.rank, model.df_resid))
+    size = extremes.cooks[0].size
+    if moving := [f"{row.where} ({row.size:,.2f})" for row in extremes.cooks if row.size > limit]:
+        status = "problem"
+        said.append(f"One row can move the fit: Cook's distance is over {limit:.2f} in {listing(moving)}.")
+    else:
+        where = extremes.cooks[0].where
+        said.append(f"No one row moves the fit far: the largest Cook's distance is {size:.2g}, in {where}.")
+    found = []
+    if extremes.studentized:
+        t, where = extremes.studentized[0]
+        log10_p = min(float(t_log10_p(t, model.df_resid - 1)) + math.log10(model.n), 0.0)
+        found.append(Test("Bonferroni outlier", t, model.df_resid - 1, log10_p=log10_p))
+        if extremes.outliers:
+            share = extremes.outlier_squares / sums.powers[2]
+            status = "problem" if share >= _OUTLIER_SHARE or moving else "negligible"
+            distance = f"{abs(t):,.1f}" if abs(t) < 1e5 else "over 100,000"
+            said.append(
+                f"{counted(extremes.outliers, 'outlier')} hold{'s' * (extremes.outliers == 1)} {_percent(share)} "
+                f"of the residual variance; the farthest, {where}, is {distance} standard deviations out."
+            )
+    if extremes.pinned and not is_absorbed(model):
+        status, more = "problem", extremes.pinned_count - len(extremes.pinned)
+        rows = listing([*extremes.pinned, *([f"{more:,} more"] if more else [])])
+        said.append(f"Leverage is 1 in {rows}: a coefficient rests on that row alone.")
+    if status == "problem" and not moving:
+        said.append(said.pop(0))
+    remedy = "Look at those rows in m.influence(). If they are right, errors=lw.StudentT() gives outliers less say."
+    remedy += " Start here: such a row can cause other checks to fail." * bool(moving)
+    return Finding("influence", status, " ".join(said), remedy * (status == "problem"), size, tuple(found))  # type: ignore[arg-type]

@@ -1,0 +1,104 @@
+"""Variance inflation, from the fit's sums alone."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from leastwise.core.arrays import Floats, Ints, row_norms
+from leastwise.core.extended import rounded
+from leastwise.core.factorization import Factorization, factorize
+from leastwise.engine.model import Model
+from leastwise.formula.plan import Term
+from leastwise.inference.diagnostics.influence import is_absorbed, require_projection
+from leastwise.notes import Note
+
+
+class Inflation(NamedTuple):
+    """Fox and Monette's generalized VIF of a term, which for one column is the usual VIF."""
+
+    term: str
+    df: int
+    log_vif: float
+
+    @property
+    def vif(self) -> float:
+        return math.inf if self.log_vif > 709 else math.exp(self.log_vif)
+
+    @property
+    def se_inflation(self) -> float:
+        """GVIF^(1 / 2df): how many times wider the other terms make this one's intervals."""
+        return math.exp(self.log_vif / (2 * self.df)) if self.df else math.nan
+
+
+def inflations(model: Model) -> tuple[list[Inflation], list[Note]]:
+    """For every term, over the columns that are not aliased."""
+    require_projection(model, "vif()")
+    found = _of_terms(model, model.solution.factorization, model.design.term_columns)
+    notes = []
+    if not model.design.spans_constant and not is_absorbed(model):
+        message = "The model has no intercept, so the VIFs are uncentred: a large mean also inflates them."
+        notes.append(Note("uncentred_vif", message, "Add an intercept to measure correlation alone.", True))
+    elif any(item.df and math.isnan(item.log_vif) for item in found):
+        notes.append(Note("no_vif", "The term that stands in for the intercept has no VIF.", "", True))
+    return found, notes
+
+
+def main_effect_inflations(model: Model) -> list[Inflation]:
+    """Among the terms that do not build on an earlier one.
+
+    ``x^2`` and ``x:z`` overlap with ``x`` by construction, by an amount that depends only on where x's zero is.
+    """
+    factorization, term_columns = model.solution.factorization, model.design.term_columns
+    main: list[Term] = []
+    by_column: dict[str, list[set[str]]] = {}
+    for term in term_columns:
+        uses = {name for variable in term.variables for name in variable.expression.columns}
+        if not any(earlier <= uses for name in uses for earlier in by_column.get(name, ())):
+            main.append(term)
+            by_column.setdefault(min(uses, default=""), []).append(uses)
+    if len(main) == len(term_columns):
+        return _of_terms(model, factorization, term_columns)
+    first = np.arange(int(model.plan.intercept))
+    columns = np.intersect1d(np.concatenate([first, *(term_columns[t] for t in main)]), factorization.kept)
+    smaller = factorize(factorization.statistic, factorization.design.select(columns), extended=True)
+    assert smaller is not None
+    return _of_terms(model, smaller, {t: np.flatnonzero(np.isin(columns, term_columns[t])) for t in main})
+
+
+def _of_terms(model: Model, factorization: Factorization, term_columns: dict[Term, Ints]) -> list[Inflation]:
+    """GVIF = det(the term's block of the inverse cross-products) · det(its own centred cross-products)."""
+    found = []
+    for term, columns in term_columns.items():
+        places = np.flatnonzero(np.isin(factorization.kept, columns))
+        is_constant = not model.plan.intercept and term.in_full == set(term.variables)
+        log_vif = math.nan
+        if len(places) and not is_constant:
+            own = _log_det_of_own(factorization, places, model.design.spans_constant)
+            log_vif = max(own + _log_det_of_gram(factorization.root[places]), 0.0)
+        found.append(Inflation(term.name, len(places), log_vif))
+    return found
+
+
+def _log_det_of_own(factorization: Factorization, places: Ints, centre: bool) -> float:
+    """Of the cross-products of some kept columns."""
+    statistic, coding = factorization.statistic, factorization.coding
+    if len(places) > 1 and factorization.is_extended and centre == coding.has_intercept:
+        # Columns such as raw powers can be too nearly dependent for a determinant in doubles.
+        own = factorize(statistic, coding.select(np.append(0, places) if centre else places), extended=True)
+        assert own is not None
+        return -2 * float(np.log(rounded(own.whitener).diagonal()[int(centre) :]).sum())
+    coding = coding.select(places)
+    against = coding.gather(statistic.sums)
+    products = coding.gather(against.T)
+    if centre:
+        products = products - against[:, :1] * against[:, :1].T / statistic.sums[0, 0]
+    return float(np.linalg.slogdet(rounded(products))[1])
+
+
+def _log_det_of_gram(rows: Floats) -> float:
+    lengths = row_norms(rows)
+    diagonal = np.diagonal(np.linalg.qr((rows / lengths[:, None]).T, mode="r"))
+    return 2 * float(np.log(np.abs(diagonal) * lengths).sum())

@@ -1,0 +1,139 @@
+"""The fitted mean along one predictor, with its bands, and the rows adjusted to go with it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from leastwise.core.arrays import Floats, Ints
+from leastwise.core.distributions import t_quantile
+from leastwise.data.columns import LABEL_KINDS
+from leastwise.data.factor import Levels
+from leastwise.engine.model import Model
+from leastwise.engine.rows import Rows, map_rows
+from leastwise.error_models.model import LikelihoodModel
+from leastwise.inference.coefficients import require_level
+from leastwise.inference.diagnostics.clouds import Cloud, Points, clouds
+from leastwise.inference.diagnostics.influence import is_absorbed
+from leastwise.inference.diagnostics.views import jittered
+from leastwise.inference.prediction.reference_grid import Grid, averaged_design, reference_grid, require_predictor
+from leastwise.notes import LeastwiseError
+
+MOST_GROUPS = 6
+_STEPS = 200
+_PURPOSE = "plot_fit()"
+
+
+@dataclass(frozen=True)
+class Line:
+    """Arrays are groups × places, and NaN where the mean cannot be estimated."""
+
+    x: str
+    by: str | None
+    levels: list[Any] | None
+    """Of x, where it is a factor."""
+    groups: list[Any]
+    places: Floats
+    mean: Floats
+    confidence: Floats
+    prediction: Floats | None
+    """Half-widths. There is no one prediction band where the variance differs between rows."""
+    is_adjusted: bool
+    """Whether other predictors were held fixed, so that a point is the line plus the row's residual."""
+
+
+def fitted_line(model: Model, x: str | None, by: str | None, at: Mapping[str, Any], level: float) -> tuple[Line, Cloud]:
+    model.rows_for(_PURPOSE)
+    if is_absorbed(model):
+        raise LeastwiseError("With absorbed factors, each level has its own line. Use plot_partial_residuals().")
+    grid = reference_grid(model, {})
+    x, by = _chosen(model, grid, x, by, at)
+    shown = [x] if by is None else [by, x]
+    for name, value in at.items():
+        if require_predictor(model, name) in shown or np.ndim(value):
+            raise LeastwiseError(f"at holds the predictors other than x and by at one value each. Check {name!r}.")
+    levels = grid[x] if _is_discrete(model, grid, x) else None
+    groups = [None] if by is None else grid[by]
+    grid = reference_grid(model, at)
+    if levels:
+        dodge = (np.arange(len(groups)) - (len(groups) - 1) / 2) * 0.8 / len(groups)
+        places = np.arange(len(levels)) + dodge[:, None]
+    else:
+        # A group's line covers its own rows only.
+        ends = np.max(list(map_rows(model, partial(_ends, x, by, groups), _PURPOSE)), axis=0)
+        places = np.linspace(-ends[:, 0], ends[:, 1], _STEPS, axis=1)
+    parts = []
+    for group, own in zip(groups, places, strict=True):
+        held = ({} if by is None else {by: [group]}) | ({} if levels else {x: own.tolist()})
+        with np.errstate(all="ignore"):
+            parts.append(_bands(model, *averaged_design(model, grid | held, [x]), require_level(level)))
+    mean, confidence, prediction = np.array(parts).transpose(1, 0, 2)
+    adjusted = len(model.plan.predictor_columns) > len(shown)
+    band = None if np.isnan(prediction).all() else prediction
+    line = Line(x, by, levels, groups, places, mean, confidence, band, adjusted)
+    return line, clouds(model, partial(_points, line), _PURPOSE)[0]
+
+
+def _is_discrete(model: Model, grid: Grid, name: str) -> bool:
+    return len(grid[name]) > 1 or model.plan.kinds[name] in LABEL_KINDS
+
+
+def _chosen(model: Model, grid: Grid, x: str | None, by: str | None, at: Mapping[str, Any]) -> tuple[str, str | None]:
+    """By default, the first numeric predictor, with a line for each level of the first small factor."""
+    held = {require_predictor(model, name) for name in at}
+    by = None if by is None else require_predictor(model, by)
+    names = [name for name in model.plan.predictor_columns if name not in held and name != by]
+    if x is None and not names:
+        raise LeastwiseError("There is no predictor left to put on the x axis. Use plot_diagnostics().")
+    x = min(names, key=partial(_is_discrete, model, grid)) if x is None else require_predictor(model, x)
+    small = [n for n in model.plan.predictor_columns if n != x and 1 < len(grid[n]) <= MOST_GROUPS]
+    if by is None:
+        return x, next((name for name in small if name not in held), None)
+    if by not in small:
+        raise LeastwiseError(f"by must be a factor other than x with 2 to {MOST_GROUPS} levels, and {by!r} is not.")
+    return x, by
+
+
+def _codes(rows: Rows, name: str | None, levels: list[Any]) -> Ints:
+    if name is None:
+        return np.zeros(len(rows), dtype=np.intp)
+    return rows.labels(name).matched(Levels(tuple(levels))).codes
+
+
+def _ends(x: str, by: str | None, groups: list[Any], rows: Rows) -> Floats:
+    """For each group, the largest of −x and of x."""
+    values, codes = np.asarray(rows.column(x), dtype=float), _codes(rows, by, groups)
+    parts = (values[codes == group] for group in range(len(groups)))
+    return np.array([[-own.min(initial=np.inf), own.max(initial=-np.inf)] for own in parts])
+
+
+def _bands(model: Model, design: Floats, offset: Floats, level: float) -> tuple[Floats, Floats, Floats]:
+    defined = np.asarray(np.isfinite(design).all(axis=1))
+    design = np.where(defined[:, None], design, 0.0)
+    estimates, loadings = model.combine(design)
+    errors = model.standard_errors(loadings)
+    quantile = t_quantile((1 + level) / 2, model.df)
+    prediction = quantile * np.hypot(model.sigma, errors)
+    if model.plan.spec.weights is not None or (isinstance(model, LikelihoodModel) and model.scale_columns):
+        prediction = np.full(len(errors), np.nan)
+    elif isinstance(model, LikelihoodModel):
+        prediction = model.prediction_margin(errors, level)
+    mean = np.where(defined & model.solution.is_estimable(design), estimates + offset, np.nan)
+    return mean, quantile * errors, prediction
+
+
+def _points(line: Line, rows: Rows) -> list[Points]:
+    group = _codes(rows, line.by, line.groups)
+    if line.levels:
+        level = _codes(rows, line.x, line.levels)
+        x, mean = jittered(line.places[group, level], rows, 0.5 / len(line.groups)), line.mean[group, level]
+    else:
+        x, mean = np.asarray(rows.column(line.x), dtype=float), np.empty(len(rows))
+        for i in range(len(line.groups)) if line.is_adjusted else ():
+            mean[group == i] = np.interp(x[group == i], line.places[i], line.mean[i])
+    y = mean + rows.residuals if line.is_adjusted else np.asarray(rows.response, dtype=float)
+    return [Points(x, y, group=group)]

@@ -1,0 +1,126 @@
+"""Tests of the residuals. Each is a small regression, solved from the sums of one pass."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from leastwise.core.arrays import Floats
+from leastwise.core.distributions import chi2_log10_p, f_log10_p
+from leastwise.engine.model import Model
+from leastwise.inference.diagnostics.residual_sums import ResidualSums
+
+# A direction with less than this share of its columns' squares is rounding.
+_DEPENDENT = 1e-11
+
+
+class Test(NamedTuple):
+    """A test's outcome. `size` measures the departure in a way that does not grow with the rows."""
+
+    name: str
+    statistic: float
+    df: float = math.nan
+    df_resid: float = math.nan
+    log10_p: float = math.nan
+    size: float = math.nan
+
+    @property
+    def p_value(self) -> float:
+        return math.pow(10.0, self.log10_p)
+
+
+def _explained(gram: Floats, products: Floats, squares: Floats) -> tuple[float, int]:
+    """The sum of squares that some columns explain, and their rank. `squares` are the sizes to judge it by."""
+    scale = 1 / np.sqrt(np.where(squares > 0, squares, np.inf))
+    values, axes = np.linalg.eigh(gram * scale * scale[:, None])
+    kept = values > _DEPENDENT
+    return float(((products * scale @ axes[:, kept]) ** 2 / values[kept]).sum()), int(kept.sum())
+
+
+def reset(model: Model, sums: ResidualSums) -> Test | None:
+    """Ramsey's F test of the fitted values' square and cube. Its size is their share of the RSS."""
+    along, own, with_residual = sums.curvature[:, :-3], sums.curvature[:, -3:-1], sums.curvature[:, -1]
+    explained, df = _explained(own - along @ along.T, with_residual, own.diagonal())
+    df_resid = model.df_resid - df
+    if not df or df_resid < 1:
+        return None
+    share = min(explained / sums.powers[2], 1.0)
+    f = share / (1 - share) * df_resid / df if share < 1 - _DEPENDENT else math.inf
+    return Test("RESET", f, df, df_resid, float(f_log10_p(f, df, df_resid)), share)
+
+
+def variance_tests(sums: ResidualSums) -> list[Test]:
+    """Koenker's n·R² for the squared residuals: on the predictors, and on the fitted value and its square.
+
+    The second sees a variance that is high at both ends. The size is the standard deviation of the fitted
+    variance, over its mean.
+    """
+    spread, tests = sums.spread, []
+    totals, n = spread[-4], spread[-4, -4]
+    centred = spread - np.outer(totals, totals) / n
+    if centred[-1, -1] <= _DEPENDENT * spread[-1, -1]:
+        return []
+    for name, columns in (("Breusch–Pagan", slice(-4)), ("White, on fitted values", slice(-3, -1))):
+        explained, df = _explained(centred[columns, columns], centred[-1, columns], spread.diagonal()[columns])
+        if 0 < df < n - 1:
+            statistic = n * explained / centred[-1, -1]
+            size = math.sqrt(explained * n) / totals[-1]
+            tests.append(Test(name, statistic, df, math.nan, float(chi2_log10_p(statistic, df)), size))
+    return tests
+
+
+def autocorrelation(sums: ResidualSums) -> float:
+    """Between each residual and the one before."""
+    return float(sums.serial.products[-1, 0] / sums.powers[2])
+
+
+def durbin_watson(sums: ResidualSums) -> Test:
+    ends = sums.serial.head[-1, 0] ** 2 + sums.serial.tail[-1] ** 2
+    return Test("Durbin–Watson", 2 - 2 * autocorrelation(sums) - float(ends / sums.powers[2]))
+
+
+def breusch_godfrey(model: Model, sums: ResidualSums) -> Test | None:
+    """n·R² for the residuals on their own lags, which start from zeros, and the design. Its size is R."""
+    products, total = sums.serial.products, sums.powers[2]
+    lags = products.shape[1]
+    if model.df_resid <= lags:
+        return None
+    along, own = products[:-3], products[-1]
+    apart = np.arange(lags) - np.arange(lags)[:, None]
+    # Each lag lacks the last residuals, which its shift has pushed past the end.
+    past_end = np.triu(sums.serial.tail[::-1][np.abs(apart)])
+    gram = np.append(total, own)[np.abs(apart)] - past_end.T @ past_end
+    explained, df = _explained(gram - along.T @ along, own, gram.diagonal())
+    if not df:
+        return None
+    statistic = model.n * explained / total
+    log10_p = float(chi2_log10_p(statistic, df))
+    return Test("Breusch–Godfrey", statistic, df, math.nan, log10_p, math.sqrt(explained / total))
+
+
+def shape(sums: ResidualSums) -> tuple[float, float]:
+    """The residuals' skewness and excess kurtosis. NaN if they are all equal."""
+    _, mean, m2, m3, m4 = (sums.powers / sums.powers[0]).tolist()
+    variance = m2 - mean**2
+    if variance <= 1e-6 * m2:
+        return math.nan, math.nan
+    third = m3 - 3 * mean * m2 + 2 * mean**3
+    fourth = m4 - 4 * mean * m3 + 6 * mean**2 * m2 - 3 * mean**4
+    return third / variance**1.5, fourth / variance**2 - 3
+
+
+def normality_tests(model: Model, sums: ResidualSums) -> list[Test]:
+    """The test to go by comes first: Jarque and Bera's needs thousands of rows to keep its level."""
+    skewness, kurtosis = shape(sums)
+    if math.isnan(skewness) or model.df_resid < 3:
+        return []
+    statistic = model.n * (skewness**2 / 6 + kurtosis**2 / 24)
+    tests = [Test("Jarque–Bera", statistic, 2, math.nan, float(chi2_log10_p(statistic, 2)))]
+    if sums.kept:
+        from scipy.stats import shapiro
+
+        w, p_value = shapiro(sums.kept)
+        tests.insert(0, Test("Shapiro–Wilk", float(w), log10_p=math.log10(p_value) if p_value else -math.inf))
+    return tests

@@ -1,0 +1,36 @@
+"""The delta method: the standard error of a smooth function of the coefficients, from its gradient."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from leastwise.engine.model import Model
+from leastwise.inference.coefficients import t_tests
+from leastwise.inference.hypotheses.coefficient_text import read_expression
+from leastwise.inference.hypotheses.linear import degrees_for, not_estimable, texts_in
+from leastwise.notes import LeastwiseError, Note
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def delta_method(model: Model, given: Sequence[Any], level: float) -> tuple[dict[str, Any], list[Note]]:
+    """A table's columns, with a row for each expression, and the notes on it."""
+    if not (texts := texts_in(given)):
+        raise LeastwiseError('Give one or more expressions as text, such as "a / b".')
+    point = np.where(np.isnan(model.coef), 0.0, model.coef)
+    values, gradients = map(np.array, zip(*(read_expression(t, model.names, point) for t in texts), strict=True))
+    errors = model.standard_errors(model.combine(gradients)[1])
+    estimable = model.solution.is_estimable(gradients)
+    notes = []
+    for text, gradient, is_estimable in zip(texts, gradients, estimable, strict=True):
+        if not is_estimable:
+            remedy = "Remove one of the collinear terms from the formula."
+            notes.append(Note("not_estimable", not_estimable(model, text), remedy, warns=True))
+        elif not gradient.any():
+            message = f"{text!r:.200} has no slope at the estimates, so the delta method gives it no standard error."
+            notes.append(Note("flat", message, "Use a bootstrap.", warns=True))
+    values[~estimable] = errors[~estimable | ~gradients.any(axis=1)] = np.nan
+    degrees = [degrees_for(model, gradient[None]) for gradient in gradients]
+    notes += dict.fromkeys(note for _, caveats in degrees for note in caveats)
+    tests = t_tests(values, errors, np.array([df for df, _ in degrees], dtype=float), level)
+    return {"term": texts} | tests._asdict(), notes

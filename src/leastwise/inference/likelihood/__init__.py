@@ -1,0 +1,1 @@
+"""The likelihood as a function of the parameters, and its profiles."""

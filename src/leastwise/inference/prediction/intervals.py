@@ -1,0 +1,329 @@
+"""Predictions with their intervals, a block of rows at a time."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from leastwise.core.arrays import Floats, Mask
+from leastwise.core.distributions import t_quantile
+from leastwise.data.source import MemorySource, Request, Source, of_arrays, open_source, with_columns
+from leastwise.engine.model import Model
+from leastwise.engine.rows import Rows, by_span
+from leastwise.error_models.model import LikelihoodModel
+from leastwise.formula.plan import request_for
+from leastwise.inference.coefficients import require_level
+from leastwise.inference.covariances.scores import absorbed_columns, block_rows_for, suits_kernels
+from leastwise.inference.prediction.extent import Extent, extent_of, fitted_and_squares, is_outside, length_unit
+from leastwise.inference.prediction.logarithms import Logarithm, logarithm_in
+from leastwise.notes import LeastwiseError, Note, counted, listing
+
+FLAG = "extrapolated"
+_GIVEN_WEIGHTS = "(weights of the new rows)"
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The options of `Fit.predict`."""
+
+    interval: str | None
+    level: float
+    weights: Any
+    scale: str
+    correction: str | None
+    flag: bool | None
+
+
+def open_new(model: Model, new: Any, weights: Any) -> Source:
+    """New rows in any form that a fit takes, or as a matrix with the predictors in order."""
+    plan = model.plan
+    if _is_matrix(new):
+        names = plan.predictor_columns
+        if plan.factors or plan.offset or len(names) != len(plan.terms) or not _are_columns(model):
+            raise LeastwiseError(
+                f"A matrix has no names, and this formula needs the columns {listing(names)} by name. "
+                "Pass a data frame or a dict of columns."
+            )
+        if (width := len(of_arrays(new, None).head.names)) != len(names):
+            raise LeastwiseError(
+                f"The new matrix has {counted(width, 'column')}, and the model has {counted(len(names), 'predictor')}"
+                f" ({listing(names)}). Give it a row for each prediction, and no column of ones."
+            )
+        return of_arrays(new, names)
+    own = weights if isinstance(weights, str) else plan.spec.weights
+    labels = {*request_for(plan.spec).labels, *(name for name, kind in plan.kinds.items() if kind == "text")}
+    columns = tuple(dict.fromkeys([*plan.predictor_columns, *_scale_columns(model), *filter(None, [own])]))
+    source = open_source(new, Request(columns, labels.intersection(columns)))
+    if source is not new and isinstance(source, MemorySource):
+        source.head.digests = None  # These rows are read once, so there is no later pass to compare with.
+    return source
+
+
+def _scale_columns(model: Model) -> tuple[str, ...]:
+    return model.scale_columns if isinstance(model, LikelihoodModel) else ()
+
+
+def _is_matrix(new: Any) -> bool:
+    if isinstance(new, list | tuple):
+        return bool(new) and isinstance(new[0], numbers.Real | list | tuple | np.ndarray)
+    return isinstance(new, np.ndarray) and not new.dtype.names
+
+
+def _are_columns(model: Model) -> bool:
+    return all([term.name] == term.variables[0].expression.columns for term in model.plan.terms)
+
+
+class Predictions:
+    """The predictions for `new`, or for the fitted rows. `notes` is complete once `batches` is exhausted."""
+
+    def __init__(self, model: Model, new: Source | None, wanted: Wanted) -> None:
+        _require_choice("interval", wanted.interval, (None, "confidence", "prediction"))
+        _require_choice("scale", wanted.scale, ("model", "original"))
+        _require_choice("correction", wanted.correction, (None, "normal", "smearing", "none"))
+        _require_choice("flag_extrapolation", wanted.flag, (None, True, False))
+        quantile = float(t_quantile((1 + require_level(wanted.level)) / 2, model.df))
+        logarithm, correction = _retransformation(model, wanted)
+        self.notes: list[Note] = []
+        needs_variance = wanted.interval == "prediction" or correction == "normal"
+        if correction not in (None, "none") and isinstance(model, LikelihoodModel):
+            raise LeastwiseError(
+                f"The bias correction needs a least-squares fit, and this model has {model.errors!r}. "
+                'Pass correction="none" for the median.'
+            )
+        is_robust = model.covariance is not None and not isinstance(model, LikelihoodModel)
+        if is_robust and wanted.interval is not None and absorbed_columns(model):
+            raise LeastwiseError(
+                "An interval needs the variance of the absorbed effects, which a robust covariance does not give. "
+                'Use with_vcov("classical"), or put the factors in the formula.'
+            )
+        if is_robust and (needs_variance or correction == "smearing"):
+            self.notes.append(_ONE_VARIANCE)
+        flag = wanted.interval is not None if wanted.flag is None else wanted.flag
+        extent = extent_of(model) if (flag and new is not None) or correction == "smearing" else None
+        self.flag_is_unknown = flag and new is not None and extent is None
+        if self.flag_is_unknown:
+            self.notes.append(_UNKNOWN_EXTENT)
+        if correction == "smearing" and "smearing" not in (extent or {}):
+            raise LeastwiseError(
+                "Smearing needs the residuals, and the fitted rows are gone or have changed. "
+                'Use correction="normal", or fit the model again.'
+            )
+        source = new or model.rows_for("predict() with no new rows")
+        weights, source = _weights(model, source, wanted.weights, needs_variance, new is None)
+        self._model = replace(model, source=source) if new is None else model
+        self._new = None if new is None else source
+        self._how = _Predictor(
+            wanted.interval, wanted.level, quantile, weights, logarithm, correction, flag and not self.flag_is_unknown,
+            extent, new is not None, suits_kernels(model, source.rough_rows),
+        )  # fmt: skip
+
+    def batches(self) -> Iterator[dict[str, Any]]:
+        """Columns with a value for every input row."""
+        how, lost, first = self._how, 0, None
+        also = [how.weights] if isinstance(how.weights, str) else []
+        also += _scale_columns(self._model) if how.interval == "prediction" else ()
+        size = block_rows_for(self._model, how.compiled)
+        for results in by_span(self._model, how.of_span, "predict()", also=also, new=self._new, block_rows=size):
+            for columns, count, place in results:
+                lost, first = lost + count, first or place
+                yield columns
+        if lost:
+            message = (
+                f"The prediction cannot be estimated for {counted(lost, 'row')}, first {first}, and is NaN: "
+                "it would depend on which aliased column was dropped."
+            )
+            remedy = "Such a row has a combination of levels, or breaks a relation among columns, unlike any fitted."
+            self.notes.append(Note("not_estimable", message, remedy, warns=True))
+
+
+def _require_choice(option: str, given: Any, choices: tuple[Any, ...]) -> None:
+    if not any(type(given) is type(choice) and given == choice for choice in choices):
+        named = [repr(choice) for choice in choices if choice is not None]
+        raise LeastwiseError(f"{option} must be {', '.join(named[:-1])} or {named[-1]}, not {given!r:.60}.")
+
+
+def _retransformation(model: Model, wanted: Wanted) -> tuple[Logarithm | None, str | None]:
+    if wanted.scale == "model":
+        if wanted.correction is not None:
+            raise LeastwiseError('correction belongs to scale="original". Add that, or leave the correction out.')
+        return None, None
+    logarithm = logarithm_in(model.response)
+    if logarithm is None:
+        raise LeastwiseError(
+            f'scale="original" undoes the logarithm of a column, such as log(y) or log10(y + 1), and the response '
+            f"is {model.response.name}. Leave scale out."
+        )
+    if wanted.correction == "smearing" and model.plan.spec.weights is not None:
+        raise LeastwiseError('Smearing needs errors of one variance, and the fit has weights. Use correction="normal".')
+    return logarithm, wanted.correction or "normal"
+
+
+def _weights(
+    model: Model, source: Source, given: Any, are_needed: bool, is_fitted: bool
+) -> tuple[str | float | None, Source]:
+    """The new rows' weights as a column's name or one number, and the source that has the column."""
+    own = model.plan.spec.weights
+    if not are_needed:
+        if given is not None:
+            raise LeastwiseError(
+                "weights matter only to a prediction interval and to the normal correction of a log response. "
+                "Leave them out."
+            )
+        return None, source
+    if given is None:
+        if own is None or is_fitted or source.head.spelling(own) is not None:
+            return own or 1.0, source
+        column = "" if own.startswith("(") else f"Add the column {own!r} to the new data, or pass weights. "
+        raise LeastwiseError(
+            f"The fit has weights, so a new row's variance is σ²/w, and its weight w is needed. {column}"
+            "weights takes a column's name, an array or one number."
+        )
+    if isinstance(given, numbers.Real):
+        if not 0 < float(given) < math.inf:
+            raise LeastwiseError(f"A weight must be a finite number above 0, not {given!r}.")
+        return float(given), source
+    if not isinstance(given, str):
+        given, source = _GIVEN_WEIGHTS, with_columns(source, {_GIVEN_WEIGHTS: given})
+    return given, source
+
+
+@dataclass(frozen=True)
+class _Predictor:
+    interval: str | None
+    level: float
+    quantile: float
+    weights: str | float | None
+    logarithm: Logarithm | None
+    correction: str | None
+    flag: bool
+    extent: Extent | None
+    is_new: bool
+    compiled: bool
+
+    def of_span(self, blocks: Iterator[Rows]) -> list[tuple[dict[str, Any], int, str | None]]:
+        """For each block: its columns, how many of its rows are not estimable, and where the first is."""
+        results = []
+        for rows in blocks:
+            with np.errstate(over="ignore", invalid="ignore"):
+                columns = self._columns(rows)
+            lost = np.arange(0)
+            if self.is_new and (estimable := _estimable(rows)) is not None:
+                lost = np.flatnonzero(~estimable)
+                for name, values in columns.items():
+                    values[lost] = True if name == FLAG else np.nan
+            place = rows.complete.where(int(lost[0])) if len(lost) else None
+            results.append(({name: rows.expanded(values) for name, values in columns.items()}, len(lost), place))
+        return results
+
+    def _columns(self, rows: Rows) -> dict[str, Any]:
+        model = rows.model
+        if self.interval is None and not self.flag and not self.compiled:
+            fit, squares = rows.fitted, np.empty(0)
+        else:
+            fit, squares = fitted_and_squares(rows, self.compiled)
+        columns, flags = {"fit": fit}, {}
+        if self.flag:
+            extent = self.extent if self.is_new else None
+            flags[FLAG] = np.zeros(len(rows), dtype=bool) if extent is None else is_outside(extent, rows, squares)
+        weights = self._weights_of(rows)
+        noise = model.sigma / np.sqrt(weights)
+        if self.interval is not None:
+            std_error = _standard_errors(rows, squares)
+            if self.interval == "confidence":
+                margin = self.quantile * std_error
+            elif isinstance(model, LikelihoodModel):
+                margin = model.prediction_margin(std_error, self.level, rows, weights)
+            else:
+                margin = _combined(std_error, noise)
+                margin *= self.quantile
+            columns |= {"std_error": std_error, "lower": fit - margin, "upper": np.add(fit, margin, out=margin)}
+        if self.logarithm is not None:
+            columns = self._retransformed(model, self.logarithm, columns, noise)
+        return columns | flags
+
+    def _weights_of(self, rows: Rows) -> Any:
+        """NaN for a weight that is missing or zero."""
+        if not isinstance(self.weights, str):
+            return self.weights or 1.0
+        if rows.complete.table.column(self.weights).kind not in ("number", "boolean"):
+            raise LeastwiseError(f"Weights must be numbers, and {self.weights!r} holds something else. Convert it.")
+        weights = np.asarray(rows.column(self.weights), dtype=float)
+        if (wrong := (weights < 0) | np.isinf(weights)).any():
+            row = int(wrong.argmax())
+            raise LeastwiseError(
+                f"The weight is {weights[row]:g} in {rows.complete.where(row)}. It must be finite, and 0 or more."
+            )
+        return np.where(weights > 0, weights, np.nan)
+
+    def _retransformed(self, model: Model, log: Logarithm, columns: dict[str, Floats], noise: Any) -> dict[str, Floats]:
+        """The mean is the median times a factor, whose own sampling variance widens a confidence interval."""
+        lift, doubt = 0.0, 0.0
+        if self.correction == "normal":
+            lift = log.rate * noise * noise / 2
+            doubt = lift * math.sqrt(2 / max(model.df_resid, 1))
+        elif self.correction == "smearing" and self.extent is not None:
+            factor, variance = self.extent["smearing"]
+            lift, doubt = math.log(factor) / log.rate, math.sqrt(variance) / log.rate
+        centre = columns["fit"] + lift
+        result = {"fit": log.undone(centre)}
+        if self.interval is not None:
+            spread = np.hypot(columns["std_error"], doubt)
+            result["std_error"] = log.rate * spread * np.exp(log.rate * centre)
+            # Quantiles pass through the exponential as they are, so a prediction interval takes no correction.
+            ends = columns["lower"], columns["upper"]
+            if self.interval == "confidence":
+                ends = centre - self.quantile * spread, centre + self.quantile * spread
+            result["lower"], result["upper"] = map(log.undone, ends)
+        return result
+
+
+def _estimable(rows: Rows) -> Mask | None:
+    """None where every row is sure to be."""
+    if absorbed_columns(rows.model):
+        return ~np.isnan(rows.fitted)
+    return rows.model.solution.is_estimable(rows.design_matrix()) if rows.model.aliased else None
+
+
+def _standard_errors(rows: Rows, squares: Floats) -> Floats:
+    """Of the fitted values. `squares` is overwritten, since fresh memory costs more than the arithmetic."""
+    model = rows.model
+    unit = length_unit(model)
+    if absorbed_columns(model):
+        squares = squares + rows.absorbed_leverage / unit / unit
+    elif type(model) is not Model or model.covariance is not None:
+        return model.standard_errors(rows.q.T)
+    std_error = np.sqrt(squares, out=squares)
+    std_error *= model.sigma * unit
+    return std_error
+
+
+def _combined(std_error: Floats, noise: Any) -> Floats:
+    """As `np.hypot`, which is several times slower."""
+    if np.any(noise == 0):
+        return np.hypot(std_error, noise)  # type: ignore[no-any-return]
+    total: Floats = std_error / noise
+    np.square(total, out=total)
+    total += 1
+    np.sqrt(total, out=total)
+    total *= noise
+    return total
+
+
+_ONE_VARIANCE = Note(
+    "prediction_assumes_one_variance",
+    "A prediction interval, like the correction of a log response, takes every row's error to have the variance σ²/w. "
+    "A robust covariance does not change that.",
+    "If the variance differs between rows, describe it with weights.",
+    warns=True,
+)
+_UNKNOWN_EXTENT = Note(
+    "extent_unknown",
+    "The fitted rows are gone or have changed, so the column 'extrapolated' is empty. The predictions are unaffected.",
+    "Fit the model again to have the flag, or pass flag_extrapolation=False.",
+    warns=True,
+)
