@@ -35,6 +35,8 @@ class Table:
         """How many rows of the same file or frame come before these."""
         self._fetch = fetch
         self._columns: dict[str, Column] = {}
+        self.carried: dict[str, Any] | None = None
+        """In a stream, what one pass carries from each table of a part to the next."""
         self.place = file
         """What errors call these rows' home."""
         self.digests: Digests | None = None if file else {}

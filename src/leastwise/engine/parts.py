@@ -52,7 +52,9 @@ def _of_part(
     report: Callable[[Part, Table], None] | None = None,
 ) -> Iterator[Result]:  # fmt: skip
     def results() -> Iterator[Result]:
+        carried: dict[str, Any] = {}
         for table in part.tables(names):
+            table.carried = carried
             yield from work(table)
             if report:
                 report(part, table)

@@ -7,11 +7,12 @@ import operator
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial, reduce
+from typing import NamedTuple
 
 import numpy as np
 
 from leastwise.core.arrays import Floats
-from leastwise.core.block import Block, Origin
+from leastwise.core.block import Block, Layout, Origin
 from leastwise.core.crossproducts import CrossProducts
 from leastwise.core.origin import guess_origin, magnitudes, piloted
 from leastwise.core.solve import CAREFUL_ROWS
@@ -31,6 +32,7 @@ from leastwise.notes import LeastwiseError
 
 _ONE_BLOCK = 4096
 _NARROW = 16
+_LONG_STREAM = 30_000_000
 _HOPELESS_FOR_DOUBLES = 4000
 
 
@@ -86,6 +88,9 @@ class Pass:
         """The `magnitudes` of all rows."""
         return np.max(list(scan(source, self.plan.columns, partial(_survey_table, self))), axis=0)  # type: ignore[no-any-return]
 
+    def origin_for(self, sample: Block) -> Origin:
+        return self.origin or guess_origin(sample, centre=self.plan.intercept, largest=self.largest)
+
     def evaluator(self, table: Table) -> Evaluator:
         plan = self.plan
         if self.design is not None:
@@ -102,9 +107,47 @@ class Pass:
 def _first_precision(design: Design, rows: int, streamed: bool) -> Precision:
     """Start high where extra bits are cheap, since that may spare a second pass."""
     layout = design.layout
-    if (layout.slots or streamed) and layout.dense <= _NARROW and is_worth_compiling(layout, rows, Precision.PLAIN):
+    # The bound on plain sums grows with the root of the rows, and a stream is dear to read twice.
+    is_long_stream = streamed and rows > _LONG_STREAM
+    if (
+        (layout.slots or is_long_stream)
+        and layout.dense <= _NARROW
+        and is_worth_compiling(layout, rows, Precision.PLAIN)
+    ):
         return Precision.EXTENDED
     return Precision.SPLIT if rows <= CAREFUL_ROWS else Precision.PLAIN
+
+
+class _Start(NamedTuple):
+    """What a sample of the rows suggests."""
+
+    layout: Layout
+    origin: Origin
+    precision: Precision
+    has_gaps: bool
+
+
+def _start_from_sample(how: Pass, screen: Screen, evaluator: Evaluator, precision: Precision) -> _Start:
+    layout = evaluator.design.layout
+    try:
+        complete = screen.sample(max(512, 4 * layout.dense))
+        sample = evaluator.block(complete, exact=False)
+    except LeastwiseError:
+        _survey_table(how, screen.table)  # Names the first row at fault, which the sample may have missed.
+        raise
+    with np.errstate(all="ignore"):
+        origin = how.origin_for(sample)
+        if precision is Precision.PLAIN and how.origin is None:
+            tilted, inflation = piloted(sample, origin)
+            if inflation > _HOPELESS_FOR_DOUBLES and how.precision is None:
+                precision = Precision.SPLIT
+            else:
+                origin = tilted
+    start = _Start(layout, origin, precision, complete.kept is not None)
+    # The later batches of a file keep this origin, which spares sampling them and moving their sums.
+    if screen.table.carried is not None and 2 * sample.rows > len(complete.extent):
+        screen.table.carried["start"] = start
+    return start
 
 
 def _sum_table(how: Pass, stream_rows: int | None, table: Table) -> Iterator[Statistic]:
@@ -112,35 +155,21 @@ def _sum_table(how: Pass, stream_rows: int | None, table: Table) -> Iterator[Sta
     design = evaluator.design
     layout, rows = design.layout, max(table.rows, stream_rows or 0)
     precision = _first_precision(design, rows, stream_rows is not None) if how.precision is None else how.precision
-
-    def origin_from(sample: Block) -> Origin:
-        return how.origin or guess_origin(sample, centre=plan.intercept, largest=how.largest)
-
     if table.rows <= _ONE_BLOCK:
         tally = Tally()
         (complete,) = screen.blocks(range(table.rows), _ONE_BLOCK, tally)
         block = evaluator.block(complete, exact=precision > 0)
         with np.errstate(all="ignore"):
-            sums = summer(layout, origin_from(block), precision, is_worth_compiling(layout, rows, precision))
+            sums = summer(layout, how.origin_for(block), precision, is_worth_compiling(layout, rows, precision))
             sums.add(block)
             statistic = Statistic(design, sums.total(), tally)
         yield statistic
         return
 
-    try:
-        complete = screen.sample(max(512, 4 * layout.dense))
-        sample, suspect = evaluator.block(complete, exact=False), complete.kept is not None
-    except LeastwiseError:
-        _survey_table(how, table)  # Names the first row at fault, which the sample may have missed.
-        raise
-    with np.errstate(all="ignore"):
-        origin = origin_from(sample)
-        if precision is Precision.PLAIN and how.origin is None:
-            tilted, inflation = piloted(sample, origin)
-            if inflation > _HOPELESS_FOR_DOUBLES and how.precision is None:
-                precision = Precision.SPLIT
-            else:
-                origin = tilted
+    start = (table.carried or {}).get("start")
+    if start is None or start.layout != layout:
+        start = _start_from_sample(how, screen, evaluator, precision)
+    _, origin, precision, suspect = start
     exact, compiled = precision > 0, is_worth_compiling(layout, rows, precision)
     size = max(_ONE_BLOCK, min(2**21 // len(layout.computed), 2**21 if plan.is_plain else 2**15))
 

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import polars as pl
@@ -67,9 +68,21 @@ class ColumnarFile(TableFile):
             # One query over the whole file would read far ahead, and keep the mapped pages of Arrow resident.
             wide = self._kind == "parquet" and step < _ROW_GROUP // 8
             window = _ROW_GROUP if wide else 1 << step.bit_length()
-            for start in range(0, rows, window):
-                part = query.slice(start, window)
-                yield from map(self._tidy, part.collect_batches(chunk_size=step) if wide else [part.collect()])
+            if wide:
+                for start in range(0, rows, window):
+                    yield from map(self._tidy, query.slice(start, window).collect_batches(chunk_size=step))
+                return
+            batch = query.head(window).collect()
+            # Row groups come back as chunks. A window that ends with one decodes none twice.
+            whole_groups = sum(batch.to_series().chunk_lengths()[:-1])
+            window = whole_groups if 2 * whole_groups >= window else window
+            batch = batch.head(window)
+            with ThreadPoolExecutor(1) as pool:  # The next window is decoded while this one is used.
+                for start in range(window, rows, window):
+                    following = pool.submit(query.slice(start, window).collect)
+                    yield self._tidy(batch)
+                    batch = following.result()
+            yield self._tidy(batch)
 
     def _tidy(self, batch: pl.DataFrame) -> pl.DataFrame:
         return pl.DataFrame([self._without_declared(self._without_decimals(column)) for column in batch])

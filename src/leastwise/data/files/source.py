@@ -232,13 +232,19 @@ class Text:
         undecided = self._recoding != self.encoding or not self._recode
         size, ahead = HEAD_BYTES, read(stream.read, 3).removeprefix(b"\xef\xbb\xbf")
         while True:
-            body, rest = read(stream.read, size), read(stream.readline, LONGEST_LINE)
+            if self._recode or self.source.compression:
+                parts = [ahead, read(stream.read, size), rest := read(stream.readline, LONGEST_LINE)]
+            else:  # Finding the chunk's end first lets one read fetch it whole, with no copy to join pieces.
+                start = stream.tell() - len(ahead)
+                stream.seek(start + size)
+                rest = stream.readline(LONGEST_LINE)
+                stream.seek(start)
+                parts = [stream.read(size + len(rest))]
             if len(rest) >= LONGEST_LINE:
                 raise LeastwiseError(
                     f"{self.source.label} has a line of more than {LONGEST_LINE >> 20} MB. "
                     "Save it with one row on each line."
                 )
-            parts = [ahead, body, rest]
             if quoted and any(b'"' in part for part in parts):
                 quotes, spent = sum(count_byte(part, '"') for part in parts), 0
                 while quotes % 2 and spent < _LONGEST_QUOTE and (rest := read(stream.readline, LONGEST_LINE)):
@@ -253,7 +259,7 @@ class Text:
             else:
                 ahead = parts.pop()
             chunk = b"".join(parts)
-            del parts, body
+            del parts
             if undecided and self.encoding != "utf_8" and not chunk.isascii():
                 self._decide_encoding(chunk)
                 chunk = chunk.decode(self.encoding or "utf_8").encode()
