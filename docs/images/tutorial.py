@@ -9,5 +9,5 @@ m.plot_likelihood("Intercept", "advertising").figure.savefig("docs/images/tutori
 
 figure, axes = plt.subplots(1, 2, figsize=(11, 4.2), layout="constrained", sharey=True)
 for ax, formula in zip(axes, ["body_mass_g ~ bill_depth_mm", "body_mass_g ~ bill_depth_mm + species"], strict=True):
-    lw.fit(formula, "examples/penguins.csv").plot_fit(ax=ax).set_title(formula, loc="left")
+    lw.fit(formula, "examples/penguins.csv").plot_fit(ax=ax).set_title(formula)
 figure.savefig("docs/images/tutorial-species.png", dpi=85)

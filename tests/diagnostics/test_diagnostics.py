@@ -320,3 +320,29 @@ def test_refusals():
         for method in (other.check, other.influence, other.vif):
             with pytest.raises(lw.LeastwiseError):
                 method()
+
+
+@pytest.mark.parametrize("options", [{"cluster": "id"}, {"vcov": "HC1"}, {"absorb": "id"}])
+def test_remedies_offer_no_error_model_to_a_fit_that_would_refuse_it(options):
+    def remedies(**options):
+        checks = lw.fit("log(wage) ~ experience + union", dataset("wages"), **options).check()
+        assert not checks.ok
+        return " ".join(finding.remedy for finding in checks)
+
+    assert "errors=" in remedies() and "errors=" not in remedies(**options)
+
+
+def test_a_check_that_an_outlier_masks_is_not_called_ok():
+    checks = lw.fit("signal ~ concentration", dataset("calibration").filter(pl.col("signal") > 1)).check()
+    assert checks["variance"].status == "not tested" and "outliers hold" in checks["variance"].message
+    assert "Start here" in checks["influence"].remedy
+
+
+@pytest.mark.parametrize("cause", ["g", "z"])
+def test_the_remedy_names_the_term_that_the_variance_follows(cause):
+    rng = np.random.default_rng(5)
+    x, z, noise = rng.normal(size=(3, 400))
+    g = rng.choice(["a", "b"], 400)
+    sigma = 1 + 4 * (g == "b") if cause == "g" else np.exp(z / 2)
+    fit = lw.fit("y ~ x + z + g", {"x": x, "z": z + 1e9, "g": g, "y": x + sigma * noise})
+    assert f'scale="~ {cause}"' in fit.check()["variance"].remedy

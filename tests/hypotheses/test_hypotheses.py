@@ -85,7 +85,18 @@ def test_names_work_as_they_print_and_in_backticks(odd_names):
     with pytest.raises(lw.LeastwiseError, match="2020e0 for the number"):
         odd_names.test("x = 2020")
     with pytest.raises(lw.LeastwiseError, match="name each"):
-        odd_names.test("band")
+        odd_names.test("2 * band = 1")
+
+
+def test_a_term_alone_sets_all_its_coefficients_to_zero():
+    fit = lw.fit("mpg ~ factor(cyl) + ns(hp, df=3) + wt", dataset("mtcars"))
+    by_term = dict(fit.drop_terms().select("term", "f").rows()[1:])
+    for term, f in by_term.items():
+        assert_close([f_of(fit, term), f_of(fit, f"{term} = 0"), f_of(fit, f"`{term}`")], [f] * 3)
+    assert fit.test("factor(cyl), ns(hp,df = 3); wt = 1")["df"][0] == 6
+    assert_close(fit.restrict("factor(cyl)").rss, lw.fit("mpg ~ ns(hp, df=3) + wt", dataset("mtcars")).rss)
+    with pytest.raises(lw.LeastwiseError, match="name each"):
+        fit.test("factor(cyl) = 0.5")
 
 
 @pytest.mark.parametrize(

@@ -294,3 +294,12 @@ def test_a_weak_slope_gives_an_unbounded_interval():
 def test_inverse_refusals(formula, options, readings, message):
     with pytest.raises(lw.LeastwiseError, match=message):
         lw.fit(formula, sample(), **options).inverse_predict(readings)
+
+
+def test_a_single_value_in_a_dict_stands_for_every_row():
+    fit = lw.fit("body_mass_g ~ flipper_length_mm + sex", dataset("penguins"))
+    whole = fit.predict({"flipper_length_mm": [190, 200], "sex": ["male", "male"]}, "prediction")
+    assert fit.predict({"sex": "male", "flipper_length_mm": [190, 200]}, "prediction").equals(whole)
+    one = fit.predict({"sex": "male", "flipper_length_mm": np.float64(190)}, "prediction")
+    assert_close(one.select(NUMBERS), whole[:1].select(NUMBERS), 1e-14)
+    assert fit.predict({"sex": "male", "flipper_length_mm": None})["fit"].is_nan().to_list() == [True]

@@ -235,3 +235,29 @@ def test_side_by_side_takes_fits_in_any_container():
     for arguments, options in (([a, "b"], {}), ([], {}), ([a], {"level": 0.9})):
         with pytest.raises(lw.LeastwiseError):
             lw.side_by_side(*arguments, **options)
+
+
+def test_a_paper_gets_a_row_for_each_absorbed_factor_and_no_exponents():
+    formula, wages = "log(wage) ~ experience + I(experience^2) + union", dataset("wages")
+    pooled, within = lw.fit(formula, wages), lw.fit(formula, wages, absorb="id")
+    both = lw.fit("log(wage) ~ union", wages, absorb=["id", "year"], cluster="id")
+    table = lw.side_by_side(pooled, within, both)
+    rows = [re.split(r"\s{2,}", line.strip()) for line in table.text().splitlines()]
+    assert ["id effects", "No", "Yes", "Yes"] in rows and ["year effects", "No", "No", "Yes"] in rows
+    assert ["Within R²", f"{within.within_r2:.4f}", f"{both.within_r2:.4f}"] in rows
+    assert f"{within.coef['I(experience^2)']:.6f}" in table.text()
+    assert not re.search(r"levels|listed|\de-0", table.text() + table.latex())
+    assert "Within" not in lw.side_by_side(within, statistics="n").text() + lw.side_by_side(pooled).text()
+
+
+def test_set_title_replaces_a_plots_title():
+    ax = lw.fit("mpg ~ wt", dataset("mtcars")).plot_fit(ax=Figure().add_subplot())
+    ax.set_title("Mine")
+    assert [ax.get_title(place) for place in ("left", "center", "right")] == ["", "Mine", ""]
+
+
+def test_a_summary_with_z_tests_shows_chi_squared():
+    fit = lw.fit("mpg ~ wt + hp", dataset("mtcars"), errors=lw.StudentT(4))
+    wald = fit.test("wt, hp")["statistic"][0]
+    assert re.search(rf"χ²\(2\) +{wald:.4g}", str(fit)) and "∞" not in str(fit)
+    assert "allowing for the search" in str(fit)

@@ -16,7 +16,7 @@ def side_by_side(
     beneath: layout.Beneath = "std_error", level: float = 0.95, stars: bool | Sequence[float] = False,
     keep: str | Sequence[str] | None = None, drop: str | Sequence[str] = (),
     labels: Mapping[str, str] | None = None, digits: int | None = None,
-    statistics: str | Sequence[str] = ("n", "r2", "adj_r2", "loglik", "aic"),
+    statistics: str | Sequence[str] = ("n", "r2", "adj_r2", "within_r2", "loglik", "aic"),
     rows: Mapping[str, Sequence[object]] | None = None, footnotes: str | Sequence[str] = (),
 ) -> Document:  # fmt: skip
     """A table with a column for each model, which renders as text, Markdown, HTML or LaTeX.
@@ -39,7 +39,8 @@ def side_by_side(
     digits
         Decimals for all the estimates. By default each gets those that its standard error calls for.
     statistics
-        Any of ``n, df_resid, r2, adj_r2, rss, sigma, sigma2, sigma2_ml, f_stat, loglik, aic, bic``.
+        Any of ``n, df_resid, r2, adj_r2, within_r2, rss, sigma, sigma2, sigma2_ml, f_stat, loglik, aic, bic``.
+        One that no model has is left out.
     rows
         More rows, each a label and a value for every model.
     title, footnotes

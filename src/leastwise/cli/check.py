@@ -13,6 +13,7 @@ from leastwise.notes import warn
 
 # The remedies name Python calls. These are the same on the command line.
 _AS_OPTIONS = {
+    'vcov="HC1"': "--vcov HC1",
     'vcov="HC3"': "--vcov HC3",
     'vcov="HAC", lags=': "--vcov HAC --lags ",
     'cluster="group"': "--cluster GROUP",

@@ -174,7 +174,8 @@ class Likelihood(Members):
         ----------
         hypotheses
             Text such as ``"a = 4", "b + c = 0"``, with names as they print or in backticks; or one matrix, with a
-            row for each equation and a column for each of `names`.
+            row for each equation and a column for each of `names`. A term's name alone, such as ``"species"``, sets all
+            its coefficients to 0.
         rhs
             The values of a matrix's rows. The default is 0.
 

@@ -28,6 +28,7 @@ class Prediction(Members):
         ----------
         new
             Any data that `leastwise.fit` takes, or a matrix for a model of plain columns. By default, the fitted rows.
+            In a dict, a single value stands for every row.
         interval
             ``"confidence"`` for the mean response, or ``"prediction"`` for a new observation.
         level

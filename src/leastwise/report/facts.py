@@ -51,6 +51,8 @@ def facts_of(model: Model, level: float = 0.95) -> SummaryFacts:
         f_log10_p=float(f_log10_p(f, *f_df)),
         digits=model.digits,
         notes=model.notes,
+        absorbed=getattr(model, "absorbed", ()),
+        within_r2=getattr(model, "within_r2", None),
     )
     if not isinstance(model, LikelihoodModel):
         return facts
@@ -60,6 +62,7 @@ def facts_of(model: Model, level: float = 0.95) -> SummaryFacts:
         parameters=Estimates(names=columns.pop("term"), **columns),
         # The summary leaves these out, so it needs no note on them.
         notes=[note for note in model.notes if note.code not in ("no_sums_of_squares", "uncentred")],
+        is_searched=True,
         rss=None,
         df_resid=None,
         sigma2=None,

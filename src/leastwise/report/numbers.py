@@ -9,6 +9,7 @@ UNDEFINED = "–"
 _SMALLEST_FIXED, _LARGEST_FIXED = 1e-4, 1e10
 # The coefficient table has four such columns side by side, so it turns to exponents sooner.
 _SMALLEST_ESTIMATE, _LARGEST_ESTIMATE, _MOST_DECIMALS = 1e-3, 1e7, 6
+_SMALLEST_IN_PAPER = 1e-7
 
 
 def format_fixed(value: float, decimals: int) -> str:
@@ -82,9 +83,7 @@ def format_column(values: Iterable[float], digits: int = 5) -> list[str]:
     return [formatted(value) for value in numbers]
 
 
-def estimate_decimals(
-    estimates: Sequence[float], std_errors: Sequence[float], digits: int = 4
-) -> list[int | None]:
+def estimate_decimals(estimates: Sequence[float], std_errors: Sequence[float], digits: int = 4) -> list[int | None]:
     """The decimals for each estimate, its standard error and its interval; None asks for exponents.
 
     An estimate gets `digits` significant digits and its standard error one fewer. Rows share their decimals
@@ -103,6 +102,19 @@ def estimate_decimals(
     # When sizes vary widely, a few small estimates must not lengthen all the rest.
     common = fixed[-1] if fixed[-1] - fixed[0] <= 3 else fixed[3 * (len(fixed) - 1) // 4]
     return [None if need is None else max(common if 0 <= common - need <= 3 else need, 0) for need in needs]
+
+
+def decimals_for_paper(estimates: Sequence[float], std_errors: Sequence[float]) -> list[int | None]:
+    """As `estimate_decimals`, but a small estimate is written out, to two digits of itself and of its error."""
+
+    def written_out(*values: float) -> int | None:
+        sizes = [abs(value) for value in values if 0 < abs(value) < math.inf]
+        if not _SMALLEST_IN_PAPER <= max(sizes, default=0) < _SMALLEST_ESTIMATE:
+            return None
+        return min(_decimals(min(sizes), 2), _decimals(max(sizes), 3))
+
+    usual = zip(estimate_decimals(estimates, std_errors, 3), estimates, std_errors, strict=True)
+    return [written_out(estimate, error) if decimals is None else decimals for decimals, estimate, error in usual]
 
 
 def format_estimate(value: float, decimals: int | None, digits: int = 4) -> str:

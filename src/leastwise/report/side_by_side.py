@@ -10,7 +10,7 @@ from typing import Literal
 from leastwise.notes import LeastwiseError, counted, suggestion
 from leastwise.report.blocks import Cell, Column, Row, Table, wrap
 from leastwise.report.numbers import (
-    estimate_decimals,
+    decimals_for_paper,
     format_count,
     format_error,
     format_estimate,
@@ -39,6 +39,7 @@ _STATISTICS: dict[str, Callable[[SummaryFacts], tuple[str, float | None, Callabl
     "df_resid": lambda m: ("Residual df", m.df_resid, format_count),
     "r2": lambda m: (m.r2_label(), m.r2, format_share),
     "adj_r2": lambda m: (m.r2_label(adjusted=True), m.adj_r2, format_share),
+    "within_r2": lambda m: ("Within R²", m.within_r2, format_share),
     "rss": lambda m: ("RSS", m.rss, format_number),
     "sigma": lambda m: ("σ", m.sigma2 and math.sqrt(m.sigma2), format_number),
     "sigma2": lambda m: ("σ² (unbiased)", m.sigma2, format_number),
@@ -61,35 +62,11 @@ def side_by_side(
     drop: str | Sequence[str] = (),
     labels: Mapping[str, str] | None = None,
     digits: int | None = None,
-    statistics: str | Sequence[str] = ("n", "r2", "adj_r2", "loglik", "aic"),
+    statistics: str | Sequence[str] = ("n", "r2", "adj_r2", "within_r2", "loglik", "aic"),
     rows: Mapping[str, Sequence[object]] | None = None,
     footnotes: str | Sequence[str] = (),
 ) -> Document:
-    """A table with a column for each model.
-
-    Parameters
-    ----------
-    names
-        The columns' headings: (1), (2) and so on by default. The responses stand above them.
-    beneath
-        What goes under each estimate: ``"std_error"``, ``"interval"``, ``"statistic"`` or None.
-    stars
-        True marks p-values under 0.05, 0.01 and 0.001. Other thresholds can be listed instead.
-    keep, drop
-        Coefficients to show, in that order, and to hide. ``"species"`` stands for all that factor's levels,
-        and ``*`` for any text.
-    labels
-        New names for coefficients and responses. Coefficients of different models that get the same label
-        share a row.
-    digits
-        Decimals for all the estimates. By default each gets those that its standard error calls for.
-    statistics
-        Any of ``n, df_resid, r2, adj_r2, rss, sigma, sigma2, sigma2_ml, f_stat, loglik, aic, bic``.
-    rows
-        More rows, each a label and a value for every model.
-    title, footnotes
-        Text above and below the table.
-    """
+    """A table with a column for each model. `leastwise.side_by_side` describes the options."""
     if not models:
         raise LeastwiseError("There are no models to tabulate. Pass at least one.")
     if beneath not in _BENEATH:
@@ -186,7 +163,7 @@ def _entries(
     places = [i for i, name in enumerate(part.names) if name in wanted]
     estimates = [float(part.estimate[i]) for i in places]
     errors = [float(part.std_error[i]) for i in places]
-    decimals = estimate_decimals(estimates, errors, 3) if digits is None else [digits] * len(places)
+    decimals = decimals_for_paper(estimates, errors) if digits is None else [digits] * len(places)
     entries = {}
     for i, estimate, error, d in zip(places, estimates, errors, decimals, strict=True):
         upper, lower = format_estimate(estimate, d, 3), ""
@@ -246,14 +223,16 @@ def _statistic_rows(models: Sequence[SummaryFacts], statistics: Sequence[str]) -
 
 def _description_rows(models: Sequence[SummaryFacts]) -> list[list[Cell | str]]:
     """How each model was fitted. What they all share goes in the legend instead."""
+    factors = dict.fromkeys(name for model in models for name in model.absorbed)
     items: list[dict[str, str]] = []
     for model in models:
-        item = {"Weights": model.weights, "Counts": model.counts}
+        item: dict[str, str | None] = {f"{name} effects": "Yes" if name in model.absorbed else "No" for name in factors}
+        item |= {"Weights": model.weights, "Counts": model.counts}
         if any(other.method != model.method for other in models):
             item["Method"] = model.method.removesuffix(" = maximum likelihood")
         if any(other.covariance != model.covariance for other in models):
             item["Standard errors"] = model.covariance
-        for label, value in model.extra:
+        for label, value in () if model.absorbed else model.extra:
             item[label] = "; ".join(filter(None, [item.get(label), value]))
         items.append({label: value for label, value in item.items() if value is not None})
     rows: list[list[Cell | str]] = []

@@ -66,8 +66,12 @@ class SummaryFacts:
         The overall F test.
     extra
         More lines of a label and a value, such as absorbed factors or restrictions.
+    absorbed, within_r2
+        The absorbed factors, which `extra` then describes, and the R² within their levels.
     parameters
         The error model's own parameters.
+    is_searched
+        Whether the estimates come from a numerical search, whose error `digits` then covers too.
     """
 
     formula: str
@@ -99,7 +103,10 @@ class SummaryFacts:
     digits: float | None = None
     notes: Sequence[Note] = ()
     extra: Sequence[tuple[str, str]] = ()
+    absorbed: Sequence[str] = ()
+    within_r2: float | None = None
     parameters: Estimates | None = None
+    is_searched: bool = False
 
     def r2_label(self, *, adjusted: bool = False) -> str:
         """``R²``, ``Adjusted R²``, ``Within R²`` or ``Adj. within R²``."""
@@ -140,7 +147,8 @@ def _about(facts: SummaryFacts) -> Facts:
         items.append(("Residuals", " on ".join(residuals)))
     if facts.digits is not None and math.isfinite(facts.digits):
         digits = math.floor(facts.digits)
-        items.append(("Accuracy", counted(digits, "correct digit") if digits > 0 else "no digit is assured"))
+        accuracy = counted(digits, "correct digit") if digits > 0 else "no digit is assured"
+        items.append(("Accuracy", accuracy + ", allowing for the search for the maximum" * facts.is_searched))
     return Facts(items)
 
 
@@ -217,10 +225,13 @@ def _fit(facts: SummaryFacts) -> Table:
     shares = ((facts.r2_label(), facts.r2), (facts.r2_label(adjusted=True), facts.adj_r2))
     items = [(label, format_share(value)) for label, value in shares if value is not None]
     if facts.f_stat is not None:
-        df = ", ".join(format_count(df).replace(",", "") for df in facts.f_df or ())
-        items.append((f"F({df})" if df else "F", format_number(facts.f_stat)))
+        name, statistic, degrees = "F", facts.f_stat, list(facts.f_df or ())
+        if degrees and math.isinf(degrees[1]):
+            name, statistic, degrees = "χ²", statistic * degrees[0], degrees[:1]
+        df = ", ".join(format_count(df).replace(",", "") for df in degrees)
+        items.append((f"{name}({df})" if df else name, format_number(statistic)))
         if facts.f_log10_p is not None:
-            items.append(("p of F", format_p(facts.f_log10_p)))
+            items.append((f"p of {name}", format_p(facts.f_log10_p)))
     return _panel("Fit", items)
 
 

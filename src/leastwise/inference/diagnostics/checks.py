@@ -30,6 +30,8 @@ _CORRELATION = 0.1
 _SKEWNESS, _KURTOSIS = 0.5, 1.0
 _VIF = 10.0
 _OUTLIER_SHARE = 0.02
+_MASKING_SHARE = 0.25
+"""Outliers that hold this much of the RSS drown the departures that the other tests look for."""
 
 
 @dataclass(frozen=True)
@@ -72,9 +74,7 @@ def findings(model: Model, alpha: float, lags: int) -> list[Finding]:
         return [*untested, _collinearity(model), Finding("influence", "not tested", reason)]
     sums = residual_sums(model, int(lags), alpha, deletions=has_leverage(model))
     return [
-        _linearity(model, sums, alpha),
-        _variance(model, sums, alpha),
-        _independence(model, sums, alpha),
+        *(_unless_masked(check(model, sums, alpha), sums) for check in (_linearity, _variance, _independence)),
         _normality(model, sums, alpha),
         _collinearity(model),
         _influence(model, sums),
@@ -102,15 +102,34 @@ def _allowed_for(finding: Finding, model: Model, allowed: bool) -> Finding:
     return replace(finding, status="allowed for", message=message, remedy="")
 
 
+def _outlier_share(sums: ResidualSums) -> float:
+    return float(sums.extremes.outlier_squares / sums.powers[2])
+
+
+def _unless_masked(finding: Finding, sums: ResidualSums) -> Finding:
+    if finding.status != "ok" or (share := _outlier_share(sums)) < _MASKING_SHARE:
+        return finding
+    message = f"Nothing shows, but outliers hold {_percent(share)} of the residual variance and could hide a fault."
+    return replace(finding, status="not tested", message=message, remedy="Deal with the outliers, and check again.")
+
+
+def _takes_error_model(model: Model) -> bool:
+    """``errors=`` goes with neither absorbed factors nor a robust covariance, so no remedy may then offer it."""
+    return model.covariance is None and not is_absorbed(model)
+
+
+def _transforming(model: Model) -> str:
+    how = "log() or sqrt()" if is_absorbed(model) else "lw.boxcox(formula, data)"
+    return f"if the response is positive, transform it with {how}"
+
+
 def _percent(share: float) -> str:
     return f"{100 * share:.0f}%" if share >= 0.095 else f"{100 * share:.2g}%" if share >= 1e-4 else "under 0.01%"
 
 
-def _examples(model: Model) -> tuple[str, str]:
-    """A numeric predictor and any predictor, as a formula spells them, to make a remedy concrete."""
-    variables = model.plan.variables
-    numeric = [v.text for v in variables if not v.is_factor and v.expression.columns == [v.name]]
-    return next(iter(numeric), "x"), next(iter(numeric), variables[0].text if variables else "z")
+def _example(model: Model) -> str:
+    """A numeric predictor, as a formula spells it, to make a remedy concrete."""
+    return next((v.text for v in model.plan.variables if not v.is_factor and v.expression.columns == [v.name]), "x")
 
 
 def _linearity(model: Model, sums: ResidualSums, alpha: float) -> Finding:
@@ -121,11 +140,11 @@ def _linearity(model: Model, sums: ResidualSums, alpha: float) -> Finding:
     if test is None:
         return Finding("linearity", "not tested", "The fitted values take too few values to show a curve.")
     if all(variable.is_factor for variable in model.plan.variables):
-        remedy = "Add an interaction, as in a * b, or transform the response with lw.boxcox(formula, data)."
+        remedy = f"Add an interaction, as in a * b, or, {_transforming(model)}."
     else:
         remedy = (
-            f"Find the predictor with m.plot_partial_residuals() and let it bend, as in ns({_examples(model)[0]}, "
-            "df=4); add an interaction; or transform the response with lw.boxcox(formula, data)."
+            f"Find the predictor with m.plot_partial_residuals() and let it bend, as in ns({_example(model)}, "
+            f"df=4); add an interaction; or, {_transforming(model)}."
         )
     return _judged(
         "linearity", [test], real=test.p_value < alpha, large=test.size >= _CURVATURE_SHARE, size=test.size,
@@ -140,12 +159,14 @@ def _variance(model: Model, sums: ResidualSums, alpha: float) -> Finding:
         return Finding("variance", "not tested", "There is nothing along which to compare the residuals' sizes.")
     real = [test for test in found if test.p_value < alpha / len(found)]
     size = max(test.size for test in real or found)
+    # HC3 needs leverages, which several absorbed factors may not give.
+    remedy = f'For right standard errors, fit with vcov="{"HC1" if is_absorbed(model) else "HC3"}".'
+    if real and _takes_error_model(model) and (term := tests.variance_follows(model, sums)):
+        remedy += f' Or, for better estimates too, model the variance with errors=lw.Normal(scale="~ {term}").'
     finding = _judged(
         "variance", found, real=bool(real), large=size >= _VARIANCE_VARIATION, size=size,
         measure=f"it varies with the predictors by {_percent(size)} of its mean",
-        fine="No clear change in the variance", fault="The variance is not constant",
-        remedy='For right standard errors, fit with vcov="HC3". For better estimates too, model the variance with '
-        f'errors=lw.Normal(scale="~ {_examples(model)[1]}").',
+        fine="No clear change in the variance", fault="The variance is not constant", remedy=remedy,
     )  # fmt: skip
     robust = model.covariance is not None and not model.covariance.name.startswith("residual bootstrap")
     return _allowed_for(finding, model, robust)
@@ -164,11 +185,12 @@ def _independence(model: Model, sums: ResidualSums, alpha: float) -> Finding:
     measure = f"each residual has a correlation of {tests.autocorrelation(sums):z.2g} with the one before"
     if test.df > 1:
         measure += f", and a multiple correlation of {test.size:.2g} with the {test.df} before"
+    modelled = 'errors=lw.AR1("time"), or with ' * _takes_error_model(model)
     finding = _judged(
         "independence", [test, tests.durbin_watson(sums)], real=test.p_value < alpha,
         large=test.size >= _CORRELATION, size=test.size, measure=measure,
         fine="No clear dependence in the order of the rows", fault="Neighbouring rows are not independent",
-        remedy=f'If the rows are in time order, fit with errors=lw.AR1("time"), or with vcov="HAC", '
+        remedy=f'If the rows are in time order, fit with {modelled}vcov="HAC", '
         f'lags={max(int(test.df), int(4 * (model.n / 100) ** (2 / 9)))}. If they are in groups, add the group to '
         'the formula or fit with cluster="group". If they are sorted by the response, this means nothing.',
     )  # fmt: skip
@@ -185,9 +207,14 @@ def _normality(model: Model, sums: ResidualSums, alpha: float) -> Finding:
     # One tail alone raises the kurtosis by about 1.5 times the squared skewness.
     if abs(skewness) >= _SKEWNESS and kurtosis < 3 * skewness**2 + _KURTOSIS:
         fault = f"The residuals are skewed to the {'right' if skewness > 0 else 'left'}"
-        remedy = "Transform the response with lw.boxcox(formula, data), or fit with errors=lw.StudentT()."
+        remedy = f"To even them out, {_transforming(model)}."
+        remedy += " Or fit with errors=lw.StudentT()." * _takes_error_model(model)
     elif kurtosis > 0:
-        fault, remedy = "The residuals have heavy tails", "Fit with errors=lw.StudentT()."
+        fault, remedy = "The residuals have heavy tails", "Look at the farthest rows in m.influence()."
+        if _takes_error_model(model):
+            remedy = "Fit with errors=lw.StudentT()."
+        elif not has_leverage(model):
+            remedy = "Look at the farthest rows in m.plot_diagnostics()."
     else:
         fault = "The residuals have short tails or two peaks"
         remedy = "Look at m.plot_diagnostics() for a bounded response or a missing factor."
@@ -246,7 +273,7 @@ def _influence(model: Model, sums: ResidualSums) -> Finding:
         log10_p = min(float(t_log10_p(t, model.df_resid - 1)) + math.log10(model.n), 0.0)
         found.append(Test("Bonferroni outlier", t, model.df_resid - 1, log10_p=log10_p))
         if extremes.outliers:
-            share = extremes.outlier_squares / sums.powers[2]
+            share = _outlier_share(sums)
             status = "problem" if share >= _OUTLIER_SHARE or moving else "negligible"
             distance = f"{abs(t):,.1f}" if abs(t) < 1e5 else "over 100,000"
             said.append(
@@ -259,6 +286,12 @@ def _influence(model: Model, sums: ResidualSums) -> Finding:
         said.append(f"Leverage is 1 in {rows}: a coefficient rests on that row alone.")
     if status == "problem" and not moving:
         said.append(said.pop(0))
-    remedy = "Look at those rows in m.influence(). If they are right, errors=lw.StudentT() gives outliers less say."
-    remedy += " Start here: such a row can cause other checks to fail." * bool(moving)
+    remedy = "Look at those rows in m.influence(). If they are right, "
+    if _takes_error_model(model):
+        remedy += "errors=lw.StudentT() gives outliers less say."
+    else:
+        remedy += "report the fit with and without them."
+    remedy += " Start here: such a row can make other checks fail, or hide their faults." * bool(
+        moving or extremes.outliers
+    )
     return Finding("influence", status, " ".join(said), remedy * (status == "problem"), size, tuple(found))  # type: ignore[arg-type]

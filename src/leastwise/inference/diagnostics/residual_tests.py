@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leastwise.core.arrays import Floats
+from leastwise.core.arrays import Floats, Ints, row_norms
 from leastwise.core.distributions import chi2_log10_p, f_log10_p
 from leastwise.engine.model import Model
 from leastwise.inference.diagnostics.residual_sums import ResidualSums
@@ -58,8 +58,7 @@ def variance_tests(sums: ResidualSums) -> list[Test]:
     variance, over its mean.
     """
     spread, tests = sums.spread, []
-    totals, n = spread[-4], spread[-4, -4]
-    centred = spread - np.outer(totals, totals) / n
+    totals, n, centred = spread[-4], spread[-4, -4], _centred(spread)
     if centred[-1, -1] <= _DEPENDENT * spread[-1, -1]:
         return []
     for name, columns in (("Breusch–Pagan", slice(-4)), ("White, on fitted values", slice(-3, -1))):
@@ -69,6 +68,28 @@ def variance_tests(sums: ResidualSums) -> list[Test]:
             size = math.sqrt(explained * n) / totals[-1]
             tests.append(Test(name, statistic, df, math.nan, float(chi2_log10_p(statistic, df)), size))
     return tests
+
+
+def _centred(spread: Floats) -> Floats:
+    return spread - np.outer(spread[-4], spread[-4]) / spread[-4, -4]  # type: ignore[no-any-return]
+
+
+def variance_follows(model: Model, sums: ResidualSums) -> str | None:
+    """The term that on its own explains the squared residuals best, for its number of columns."""
+    solution, centred = model.solution, _centred(sums.spread)
+    root = solution.root[solution.kept]
+    columns = np.linalg.pinv(root / row_norms(root)[:, None], rcond=0.0)
+    if model.plan.intercept:
+        columns[0] = 0.0  # Centring removes the constant, whose rounding would swamp a column far from zero.
+
+    def gain(own: Ints) -> float:
+        axes = columns[:, np.isin(solution.kept, own)]
+        gram = axes.T @ centred[:-4, :-4] @ axes
+        explained, df = _explained(gram, centred[-1, :-4] @ axes, gram.diagonal())
+        return float(model.n * explained / centred[-1, -1] - 2 * df)
+
+    gains = {term.text: gain(own) for term, own in model.design.term_columns.items()}
+    return max(gains, key=gains.__getitem__, default=None)
 
 
 def autocorrelation(sums: ResidualSums) -> float:

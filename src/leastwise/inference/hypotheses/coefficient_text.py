@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple, NoReturn
 
 import numpy as np
@@ -22,6 +22,7 @@ _NUMBER = re.compile(r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 _QUOTED = re.compile(r"`((?:[^`]|``)*)`")
 _WORD = re.compile(r"[\w.]+")
 _NAME_LIKE = re.compile(r"(?:[\w.:]|\([^()]*\)|\[[^\[\]]*\])+")
+_REST_OF_A_TERM_TEST = re.compile(r"\s*(?:==?\s*0\s*)?(?=[,;]|$)")
 _MORE_OF_A_NAME = re.compile(r"[\w.:(\[]")
 
 # Each function, with its derivative.
@@ -170,6 +171,17 @@ class _Reader:
                     return columns, end
         return None
 
+    def whole_term(self, terms: Mapping[str, Sequence[int]]) -> Sequence[int]:
+        """The columns of a term that stands alone here, or before ``= 0``. A coefficient of that name wins."""
+        name = _QUOTED.match(self.text, self.here()) or _NAME_LIKE.match(self.text, self.here())
+        if not name or not (rest := _REST_OF_A_TERM_TEST.match(self.text, name.end())):
+            return ()
+        word = _unspaced(name[0].strip("`"))
+        if word in self.unspaced or word not in terms:
+            return ()
+        self.at = rest.end()
+        return terms[word]
+
     def coefficient(self, columns: list[int], end: int) -> Tangent:
         if len(columns) > 1:
             self.refuse(f"This may mean {listing([repr(self.names[c]) for c in columns])}. Rename one of them.")
@@ -232,15 +244,20 @@ def _unspaced(name: str) -> str:
     return head + parenthesis + re.sub(r"(?<!\w) | (?!\w)", "", " ".join(rest.split()))
 
 
-def read_equations(text: str, names: Sequence[str]) -> list[tuple[Floats, float, str]]:
-    """Each linear equation as a row, a value and a label. Commas part them, and ``a`` alone means ``a = 0``."""
-    reader, equations = _Reader(text, names, None), []
+def read_equations(
+    text: str, names: Sequence[str], terms: Mapping[str, Sequence[int]]
+) -> list[tuple[Floats, float, str]]:
+    """Each linear equation as a row, a value and a label.
+
+    Commas part them, ``a`` alone means ``a = 0``, and one of `terms` alone means that all its columns are 0.
+    """
+    reader, terms = _Reader(text, names, None), {_unspaced(name): columns for name, columns in terms.items()}
 
     def side() -> tuple[Tangent, str]:
         start = reader.here()
         return reader.sum(), text[start : reader.at]
 
-    while True:
+    def chain() -> Iterator[tuple[Floats, float, str]]:
         at, sides = reader.here(), [side()]
         while reader.takes("==", "="):
             sides.append(side())
@@ -249,7 +266,12 @@ def read_equations(text: str, names: Sequence[str]) -> list[tuple[Floats, float,
             value, gradient = reader.work_out(at, _applied, "-", left, right)
             if gradient is None:
                 reader.refuse('This names no coefficient. Write an equation such as "x = 0".', at)
-            equations.append((gradient, 0.0 - value, f"{left_text} = {right_text}"))
+            yield gradient, 0.0 - value, f"{left_text} = {right_text}"
+
+    equations: list[tuple[Floats, float, str]] = []
+    while True:
+        zeros = [(np.eye(1, len(names), column)[0], 0.0, f"{names[column]} = 0") for column in reader.whole_term(terms)]
+        equations += zeros or chain()
         if not reader.takes(",", ";"):
             reader.finish()
             return equations

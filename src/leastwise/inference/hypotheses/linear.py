@@ -84,12 +84,15 @@ def _spelled(row: Floats, value: float, names: Sequence[str]) -> str:
     return f"{'-' + left[2:] if left.startswith('- ') else left or 0} = {value:.15g}"
 
 
-def _equations(names: Sequence[str], given: Sequence[Any], values: Any) -> Equations:
-    texts = texts_in(given)
+def _equations(model: Model, given: Sequence[Any], values: Any) -> Equations:
+    names, texts = model.names, texts_in(given)
     if texts:
         if values is not None:
             raise LeastwiseError('rhs goes with a matrix. In text, write the value after "=".')
-        rows, sides, labels = zip(*(each for text in texts for each in read_equations(text, names)), strict=True)
+        terms = {
+            name: own.tolist() for term, own in model.design.term_columns.items() for name in (term.text, term.name)
+        }
+        rows, sides, labels = zip(*(each for text in texts for each in read_equations(text, names, terms)), strict=True)
         return Equations(np.array(rows), np.array(sides), labels)
     if texts is not None or len(given) != 1:
         raise LeastwiseError('Give equations as text, such as "a = 4", "b + c = 0", or one matrix, with rhs= if not 0.')
@@ -118,7 +121,7 @@ def not_estimable(model: Model, label: str) -> str:
 @np.errstate(all="ignore")
 def hypothesis(model: Model, given: Sequence[Any], values: Any = None) -> Hypothesis:
     """Read and check a hypothesis, and leave out the equations that follow from the others."""
-    matrix, sides, labels = _equations(model.names, given, values)
+    matrix, sides, labels = _equations(model, given, values)
     solution, is_restricted = model.solution, isinstance(model, Restricted)
     if not (estimable := solution.is_estimable(matrix)).all():
         problem = not_estimable(model, labels[int(estimable.argmin())])

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import datetime as dt
 import math
 import numbers
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -24,6 +25,7 @@ from leastwise.inference.prediction.logarithms import Logarithm, logarithm_in
 from leastwise.notes import LeastwiseError, Note, counted, listing
 
 FLAG = "extrapolated"
+_SCALAR = str | numbers.Number | np.generic | dt.date
 _GIVEN_WEIGHTS = "(weights of the new rows)"
 
 
@@ -58,10 +60,19 @@ def open_new(model: Model, new: Any, weights: Any) -> Source:
     own = weights if isinstance(weights, str) else plan.spec.weights
     labels = {*request_for(plan.spec).labels, *(name for name, kind in plan.kinds.items() if kind == "text")}
     columns = tuple(dict.fromkeys([*plan.predictor_columns, *_scale_columns(model), *filter(None, [own])]))
+    new = _recycled(new, columns) if isinstance(new, Mapping) else new
     source = open_source(new, Request(columns, labels.intersection(columns)))
     if source is not new and isinstance(source, MemorySource):
         source.head.digests = None  # These rows are read once, so there is no later pass to compare with.
     return source
+
+
+def _recycled(new: Mapping[str, Any], needed: Sequence[str]) -> dict[str, Any]:
+    """A single value stands for every row, and there is one row if all are single."""
+    single = {name: value for name, value in new.items() if value is None or isinstance(value, _SCALAR)}
+    others = sorted((name for name in new if name not in single), key=lambda name: name not in needed)
+    rows = next((len(new[name]) for name in others if hasattr(new[name], "__len__")), 1)
+    return {**new, **{name: [value] * rows for name, value in single.items()}}
 
 
 def _scale_columns(model: Model) -> tuple[str, ...]:

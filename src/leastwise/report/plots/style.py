@@ -59,7 +59,7 @@ def finish(ax: Axes, *, x: str = "", y: str = "", title: str = "") -> Axes:
     ax.set_xlabel(literal(x))
     ax.set_ylabel(literal(y, 40))
     if title:
-        ax.set_title(literal(title, 52), loc="left", fontsize="medium", fontweight="bold")
+        ax.set_title(literal(title, 52), fontsize="medium", fontweight="bold")
     ax.spines[["top", "right"]].set_visible(False)
     ax.tick_params(labelsize="small")
     return ax
