@@ -94,9 +94,12 @@ class _PolarsColumn(Column):
         self._series, self.kind, self.rows = series, kind, len(series)
 
     def _native(self, rows: Selection) -> NDArray[Any]:
-        if isinstance(rows, slice):
-            return self._series.slice(rows.start, rows.stop - rows.start).to_numpy()
-        return self._series.gather(rows).to_numpy()
+        if not isinstance(rows, slice):
+            return self._series[rows].to_numpy()
+        part = self._series.slice(rows.start, rows.stop - rows.start)
+        if len(part) > _FEW_ROWS and part.null_count() and part.dtype.is_float() and has_polars_threads():
+            part = part.fill_null(np.nan)  # Four times as quick as leaving the nulls to `to_numpy`.
+        return part.to_numpy()
 
     @cached_property
     def factor(self) -> Factor:
@@ -258,8 +261,9 @@ def _of_polars_text(series: pl.Series) -> Column:
             coded = Factor(coded.codes - 1, Levels(coded.levels.values[1:]))
         return FactorColumn(factor_of_codes(coded.codes, [labels[c] for c in coded.levels.values]), "category")
     # A sample usually holds nearly every level, which spares one of the two passes of hashing.
-    found = series.gather_every(1 + len(series) // 4096).drop_nulls().unique()
-    as_enum = series.cast(pl.Enum(found), strict=False)
+    found = series.gather_every(1 + len(series) // 4096).drop_nulls().unique().sort()
+    to_enum = pl.first().cast(pl.Enum(found), strict=False)
+    as_enum = series.to_frame().lazy().select(to_enum).collect(engine="streaming").to_series()
     codes, names = codes_of(as_enum), found.to_list()
     if as_enum.null_count() > series.null_count():
         missed = (as_enum.is_null() & series.is_not_null()).arg_true()

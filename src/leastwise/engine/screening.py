@@ -197,8 +197,13 @@ class Screen:
                 tally.missing[name] = tally.missing.get(name, 0) + len(rows)
                 dropped[rows] = True
         block.kept = kept = np.flatnonzero(~dropped)
-        block.columns = {name: values[kept] for name, values in block.columns.items()}
+        block.columns = {name: _taken(values, kept) for name, values in block.columns.items()}
         block.weights, block.counts = (w if w is None else w[kept] for w in (block.weights, block.counts))
+
+
+def _taken(values: Any, rows: Ints) -> Any:
+    """`take` is quicker than indexing, but would first copy a column whose values lie apart."""
+    return values.take(rows) if isinstance(values, np.ndarray) and values.flags.c_contiguous else values[rows]
 
 
 def _gaps(values: Any) -> Mask | None:
