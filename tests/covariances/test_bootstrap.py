@@ -113,7 +113,7 @@ def test_absorbed_factors_equal_dummies():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"kind": "block"}, "no bootstrap 'block'"),
+        ({"kind": "block"}, "kind must be 'pairs', 'residual' or 'wild', not 'block'"),
         ({"kind": "residual", "cluster": "firm"}, "independent"),
         ({"multipliers": "webb"}, "belong to"),
         ({"kind": "wild", "multipliers": "web"}, "Did you mean 'webb'"),

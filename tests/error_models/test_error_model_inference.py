@@ -245,20 +245,20 @@ def test_drawn_errors_and_standardized_residuals_follow_the_model(errors, draw, 
         (None, lw.AR1("z"), None),
         (lw.Normal(scale="~ z"), lw.Normal(scale="~ x"), None),
         (lw.AR1("t"), lw.Exchangeable("g"), None),
-        (None, lw.Normal(censor=(5, None)), "censored differently"),
-        (None, lw.AR1("t", reml=True), "with an ML one"),
-        (lw.AR1("t", reml=True), lw.AR1("t", reml=True), "different formulas"),
+        (None, lw.Normal(censor=(5, None)), "the same censor"),
+        (None, lw.AR1("t", reml=True), "with an ordinary one"),
+        (lw.AR1("t", reml=True), lw.AR1("t", reml=True), "only between fits of one formula"),
     ],
     ids=repr,
 )
 def test_nesting(inner, outer, want):
     data = drawn(TRUTHS[5][1])
-    models = lw.fit("y ~ x", data, errors=inner)._model, lw.fit("y ~ x + z", data, errors=outer)._model
+    fits = lw.fit("y ~ x", data, errors=inner), lw.fit("y ~ x + z", data, errors=outer)
     if isinstance(want, str):
         with pytest.raises(lw.LeastwiseError, match=want):
-            lr_reference(*models)
+            lw.compare(*fits)
     else:
-        assert lr_reference(*models) == want
+        assert lr_reference(*(fit._model for fit in fits)) == want
 
 
 def test_the_boundary_mixture():

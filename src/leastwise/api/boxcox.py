@@ -15,7 +15,7 @@ from leastwise.engine.least_squares import fit_least_squares
 from leastwise.error_models.power import PowerLikelihood
 from leastwise.fitted.fit import Fit
 from leastwise.formula.syntax import Call, Name, parse_formula, spelled
-from leastwise.inference.coefficients import require_level
+from leastwise.inference.arguments import require_level
 from leastwise.notes import LeastwiseError
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from leastwise.data.output import Frame
 from leastwise.fitted.fit import Fit
 from leastwise.inference.comparison import ranking
-from leastwise.notes import LeastwiseError, warn
+from leastwise.notes import LeastwiseError
 
 
 def compare(*fits: Fit, common_rows: bool = False) -> Frame:
@@ -36,6 +36,4 @@ def compare(*fits: Fit, common_rows: bool = False) -> Frame:
     """
     if len(fits) < 2 or not all(isinstance(fit, Fit) for fit in fits):
         raise LeastwiseError("compare takes two or more fits, as in lw.compare(small, large) or lw.compare(*fits).")
-    table, notes = ranking.compare([fit._model for fit in fits], [fit._options for fit in fits], common_rows)
-    warn(notes)
-    return fits[0]._frame(table)
+    return fits[0]._reported(ranking.compare([fit._model for fit in fits], [fit._options for fit in fits], common_rows))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numbers
 from typing import Any
 
 from leastwise.api.fitting import prepare
@@ -11,8 +10,10 @@ from leastwise.engine.least_squares import fit_least_squares
 from leastwise.engine.many import fit_by_group, fit_by_window
 from leastwise.engine.model import Model
 from leastwise.fitted.many import GroupFits, RollingFits
+from leastwise.inference.arguments import as_whole, require_choice
 from leastwise.notes import LeastwiseError, counted, warn
 
+_MOST_ROWS = 10**18
 _COVARIANCES = {kind.casefold(): kind for kind in ("classical", "HC0", "HC1")}
 
 
@@ -80,15 +81,11 @@ def fit_rolling(
     >>> fits.coef[:, 1].round(9).tolist()
     [nan, nan, 0.5, 1.5]
     """
-    if not isinstance(expanding, bool):
-        raise LeastwiseError(f"expanding must be True or False, not {expanding!r:.60}.")
+    require_choice(expanding, "expanding", (True, False))
     if window is None and not expanding:
         raise LeastwiseError("Give the window's length in rows, as in window=250, or pass expanding=True.")
-    for name, value in (("window", window), ("min_rows", min_rows)):
-        if value is not None and (
-            isinstance(value, bool) or not isinstance(value, numbers.Integral) or not 0 < value < 2**62
-        ):
-            raise LeastwiseError(f"{name} must be a whole number of rows, 1 or more, not {value!r:.60}.")
+    window = None if window is None else as_whole(window, "window", 1, _MOST_ROWS)
+    min_rows = None if min_rows is None else as_whole(min_rows, "min_rows", 1, _MOST_ROWS)
     if expanding and window is not None and min_rows is not None:
         raise LeastwiseError("With expanding=True, both window and min_rows say where to start. Give one of them.")
     pooled, names = _pooled(formula, data, by, weights, counts)
@@ -96,8 +93,8 @@ def fit_rolling(
         raise LeastwiseError(
             f"A window of {counted(window, 'row')} cannot fit {counted(pooled.rank, 'coefficient')}. Make it longer."
         )
-    length = len(pooled.names) + 1 if window is None else int(window)
-    windows = fit_by_window(pooled, names, length, expanding, None if min_rows is None else int(min_rows))
+    length = len(pooled.names) + 1 if window is None else window
+    windows = fit_by_window(pooled, names, length, expanding, min_rows)
     warn(windows.notes)
     return RollingFits(windows, _is_pandas(pooled))
 

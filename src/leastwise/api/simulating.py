@@ -3,104 +3,27 @@
 from __future__ import annotations
 
 import math
-from dataclasses import asdict
-from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from leastwise.api.contest import Contest
 from leastwise.api.fitting import fit as fit_formula
 from leastwise.api.fitting import fit_arrays
+from leastwise.api.simulations import Contest, Simulation
 from leastwise.core.arrays import Floats
-from leastwise.data.output import Frame, frame
 from leastwise.engine.model import Model
 from leastwise.error_models.base import ErrorModel, checked
 from leastwise.error_models.model import LikelihoodModel
 from leastwise.fitted.fit import Fit
-from leastwise.fitted.members import for_json
-from leastwise.fitted.named import Named
-from leastwise.inference.coefficients import require_level
-from leastwise.inference.hypotheses.linear import as_numbers, as_positive
+from leastwise.inference.arguments import as_generator, as_numbers, as_positive, as_whole, require_level
 from leastwise.inference.likelihood.profile import require_classical
-from leastwise.inference.teaching.simulation import Experiment, errors_named, experiment
+from leastwise.inference.teaching.simulation import errors_named, experiment
 from leastwise.inference.teaching.trial import fitted_law, given_law, trial
 from leastwise.notes import LeastwiseError, Note, listing, warn
-from leastwise.report.simulation import simulation_report
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-    from leastwise.report.table import Document
 
 _MOST_DRAWS = 2 * 10**9
 _MOST_HELD = 5 * 10**7
 _MOST_COEFFICIENTS = 1000
-
-
-class Simulation:
-    """What `leastwise.simulate` found. It prints as tables, and keeps every sample's estimates."""
-
-    def __init__(self, run: Experiment, design: str, notes: tuple[Note, ...], pandas: bool) -> None:
-        self._run, self._design, self._pandas = run, design, pandas
-        self.notes = notes
-
-    def _frame(self, rows: list[Any]) -> Frame:
-        return frame({name: [getattr(row, name) for row in rows] for name in rows[0]._fields}, pandas=self._pandas)
-
-    def table(self) -> Frame:
-        """``topic, quantity, simulated, mc_error, theory``. Coverage and size in theory are those of normal errors."""
-        return self._frame(self._run.comparisons)
-
-    def efficiency(self) -> Frame:
-        """Each estimate's variance as the design is repeated: ``n, term, variance, mc_error, theory, bound``."""
-        return self._frame(self._run.efficiency)
-
-    def draws(self) -> Frame:
-        """A row for each sample: the coefficients, ``sigma2``, ``sigma2_ml``, ``F``, ``Wald``, ``LR`` and ``score``."""
-        run = self._run
-        columns = {name: run.estimates(column) for column, name in enumerate(run.names)}
-        others = {"sigma2": run.variances(run.df_resid), "sigma2_ml": run.variances(run.n)} | run.statistics
-        for name, values in others.items():
-            while name in columns:
-                name += "_"
-            columns[name] = values.copy()
-        return frame(columns, pandas=self._pandas)
-
-    def summary(self) -> Document:
-        """The tables, which render as text, Markdown, HTML or LaTeX."""
-        return simulation_report(self._run, self._design, self.notes)
-
-    def plot(self, name: str | None = None, *, axes: Any = None) -> list[Axes]:
-        """Plot four panels: a coefficient (the last, unless named), the variances, the tests' sizes and the bound."""
-        from leastwise.report.plots.likelihood import plot_simulation
-
-        run = self._run
-        column = len(run.names) - 1 if name is None else Named(tuple(run.names), run.beta).position(str(name))
-        return plot_simulation(run, column, axes)
-
-    def to_dict(self) -> dict[str, Any]:
-        """The settings and both tables as plain values, ready for JSON: NaN is None."""
-        run = self._run
-        members = {
-            "design": self._design,
-            "n": run.n,
-            "beta": dict(zip(run.names, run.beta, strict=True)),
-            "sigma": run.sigma,
-            "distribution": run.errors.name,
-            "replicates": len(run.rss),
-            "level": run.level,
-            "table": [row._asdict() for row in run.comparisons],
-            "efficiency": [row._asdict() for row in run.efficiency],
-            "notes": [{key: text for key, text in asdict(note).items() if key != "warns"} for note in self.notes],
-        }
-        return for_json(members)  # type: ignore[no-any-return]
-
-    def __repr__(self) -> str:
-        return self.summary().text()
-
-    def _repr_html_(self) -> str:
-        return self.summary().html()
 
 
 def simulate(
@@ -141,9 +64,7 @@ def simulate(
     ('sigma2_ml', 0.6, 0.6)
     """
     level, df = require_level(level), None if df is None else as_positive(df, "df")
-    generator = np.random.default_rng(
-        rng if rng is None or isinstance(rng, np.random.Generator) else _whole(rng, "rng", 0)
-    )
+    generator = as_generator(rng)
     errors = None if errors is None else checked(errors, ())
     if errors is not None or isinstance(getattr(fit, "_model", None), LikelihoodModel):
         if distribution is not None:
@@ -199,25 +120,18 @@ def _contest(
     model = fit._model
     _require_in_range(model, sigma or (model.sigma if isinstance(model, LikelihoodModel) else 1.0))
     most = min(_replicates(None, model.n, model.rank) * 10, _MOST_HELD * 4 // model.n)
-    count = max(min(1000, 10**7 // model.n), 2) if replicates is None else _whole(replicates, "replicates", 2)
+    count = max(min(1000, 10**7 // model.n), 2) if replicates is None else as_whole(replicates, "replicates", 2)
     if count > most:
         raise LeastwiseError(f"Each sample takes a search, so the limit here is {most:,} replicates. Ask for fewer.")
     run = trial(model, truth, law, count, level, generator)
     warn(run.notes)
-    return Contest(run, design, fit._pandas)
+    return Contest(run, design, run.notes, fit._pandas)
 
 
 def _require_in_range(model: Model, sigma: float) -> None:
     spreads = model.solution.spreads[model.solution.kept].tolist()
     if not all(1e-150 < sigma * spread < 1e150 for spread in (1.0, *spreads)):
         raise LeastwiseError(f"With σ = {sigma:g}, the variances are beyond the range of a float. Use other units.")
-
-
-def _whole(given: Any, what: str, least: int) -> int:
-    is_whole = isinstance(given, Integral) or (isinstance(given, float) and given.is_integer())
-    if isinstance(given, bool) or not is_whole or given < least:
-        raise LeastwiseError(f"{what} must be a whole number, {least} or more, not {given!r:.60}.")
-    return int(given)
 
 
 def _replicates(given: Any, n: int, p: int) -> int:
@@ -234,7 +148,7 @@ def _replicates(given: Any, n: int, p: int) -> int:
     most = min(_MOST_DRAWS // n, _MOST_HELD // (p + 2))
     if given is None:
         return min(most, max(100, min(10_000, 10**8 // n)))
-    if (count := _whole(given, "replicates", 2)) > most:
+    if (count := as_whole(given, "replicates", 2)) > most:
         raise LeastwiseError(f"The limit for a design of {n:,} × {p:,} is {most:,} replicates. Ask for fewer.")
     return count
 
@@ -254,7 +168,7 @@ def _own_design(fit: Fit, n: int | None, beta: Any) -> Floats:
 def _given_design(n: Any, beta: Any, replicates: Any, generator: np.random.Generator) -> tuple[Fit, Floats, str]:
     if n is None or beta is None:
         raise LeastwiseError("Give a fit, or else n and beta, as in n=20, beta=[1, 0.5].")
-    truth, n = np.atleast_1d(as_numbers(beta, "beta")), _whole(n, "n", 2)
+    truth, n = np.atleast_1d(as_numbers(beta, "beta")), as_whole(n, "n", 2)
     if truth.ndim > 1 or not all(map(math.isfinite, truth)):
         raise LeastwiseError("beta must be a list of finite numbers: the intercept, and then the slopes.")
     _replicates(replicates, n, len(truth))

@@ -1,22 +1,15 @@
 """`leastwise anova`."""
 
-import warnings
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 import leastwise as lw
 from leastwise.cli.model_options import FitOptions, Formula, fits_model
-from leastwise.cli.output import Json, show, show_json
+from leastwise.cli.options import option
+from leastwise.cli.output import Json, notes_not_warned, show_result
 from leastwise.cli.reading import DataFile, reads_file
-from leastwise.notes import LeastwiseError, warn
-
-if TYPE_CHECKING:
-    from leastwise.inference.comparison.anova import Result
-
-
-def _option(metavar: str, help: str) -> Any:
-    return typer.Option(metavar=metavar, help=help, show_default=False)
+from leastwise.notes import LeastwiseError
 
 
 @reads_file
@@ -26,15 +19,15 @@ def anova(
     formula: Formula,
     *,
     options: FitOptions,
-    type: Annotated[int | None, _option("1|2|3", "The type of the sums of squares. The default is 1.")] = None,
+    type: Annotated[int | None, option("1|2|3", "The type of the sums of squares. The default is 1.")] = None,
     drop: Annotated[bool, typer.Option("--drop", help="Drop each term in turn.")] = False,
     lack_of_fit: Annotated[bool, typer.Option("--lack-of-fit", help="Test against the pure error.")] = False,
-    means: Annotated[list[str] | None, _option("COLUMN", "Marginal means of a predictor. May be repeated.")] = None,
-    pairs: Annotated[list[str] | None, _option("COLUMN", "Pairwise differences of marginal means.")] = None,
-    by: Annotated[list[str] | None, _option("COLUMN", "Means or pairs within each level of this.")] = None,
-    at: Annotated[list[str] | None, _option("COLUMN=A,B", "A predictor's values for means or pairs.")] = None,
-    adjust: Annotated[str | None, _option("METHOD", "For pairs: tukey (default), holm, bonferroni, none.")] = None,
-    level: Annotated[float | None, _option("LEVEL", "Of the intervals of means or pairs. The default is 0.95.")] = None,
+    means: Annotated[list[str] | None, option("COLUMN", "Marginal means of a predictor. May be repeated.")] = None,
+    pairs: Annotated[list[str] | None, option("COLUMN", "Pairwise differences of marginal means.")] = None,
+    by: Annotated[list[str] | None, option("COLUMN", "Means or pairs within each level of this.")] = None,
+    at: Annotated[list[str] | None, option("COLUMN=A,B", "A predictor's values for means or pairs.")] = None,
+    adjust: Annotated[str | None, option("METHOD", "For pairs: tukey (default), holm, bonferroni, none.")] = None,
+    level: Annotated[float | None, option("LEVEL", "Of the intervals of means or pairs. The default is 0.95.")] = None,
     as_json: Json = False,
 ) -> None:
     """Test a model's terms, or give marginal means and their differences.
@@ -50,7 +43,7 @@ def anova(
         raise LeastwiseError("Choose one of --type, --drop, --lack-of-fit, --means and --pairs.")
     if (adjust is not None and not pairs) or ((by or at or level is not None) and not (means or pairs)):
         raise LeastwiseError("--by, --at and --level go with --means or --pairs, and --adjust with --pairs.")
-    with warnings.catch_warnings(action="ignore", category=lw.LeastwiseWarning):  # The output has the notes.
+    with notes_not_warned():
         model = lw.fit(formula, file, **options)._model
     if means or pairs:
         from leastwise.inference.prediction.marginal_means import marginal_means, pairwise
@@ -85,17 +78,3 @@ def _values(text: str, kinds: Any) -> tuple[str, list[Any]]:
         return name, [float(item) for item in items]
     except ValueError:
         raise LeastwiseError(f"--at needs numbers for {name!r}, not {values!r}.") from None
-
-
-def show_result(result: "Result", title: str, as_json: bool) -> None:
-    """A table with its notes or, as JSON, a list of its rows, with the warnings on standard error."""
-    from leastwise.report.table import frame_table
-
-    if as_json:
-        warn(result.notes)
-        show_json([dict(zip(result.columns, row, strict=True)) for row in zip(*result.columns.values(), strict=True)])
-        return
-    columns = dict(result.columns)
-    if "df" in columns:
-        columns["df"] = [int(df) if float(df).is_integer() else df if df == df else None for df in columns["df"]]
-    show(frame_table(columns, title=title, notes=result.notes))

@@ -1,15 +1,14 @@
 """`leastwise compare`."""
 
-import warnings
 from typing import Annotated
 
 import typer
 
 import leastwise as lw
-from leastwise.cli.anova import show_result
 from leastwise.cli.model_options import FitOptions, fits_model
-from leastwise.cli.output import Json, show, show_json
+from leastwise.cli.output import Json, notes_not_warned, show, show_json, show_result
 from leastwise.cli.reading import DataFile, reads_file
+from leastwise.inference.arguments import require_choice
 from leastwise.notes import LeastwiseError, warn
 
 _FOR_PEOPLE = ("parameters", "loglik", "aic", "bic", "df", "f", "f_p_value", "lr", "lr_p_value")
@@ -40,14 +39,14 @@ def compare(
     """
     from leastwise.inference.comparison import ranking
 
-    if search not in (None, "stepwise", "backward", "forward", "best"):
-        raise LeastwiseError(f"--search takes stepwise, backward, forward or best, not {search!r}.")
+    if search is not None:
+        require_choice(search, "--search", ("stepwise", "backward", "forward", "best"))
     if (len(formulas) > 1 or common_rows) if search else (len(formulas) < 2 or criterion):
         raise LeastwiseError(
             "Give two or more formulas, with or without --common-rows, or one formula with --search, with or "
             "without --criterion."
         )
-    with warnings.catch_warnings(action="ignore", category=lw.LeastwiseWarning):  # The output has the notes.
+    with notes_not_warned():
         fits = [lw.fit(formula, file, **options) for formula in formulas]
         if search == "best":
             chosen = fits[0].best_subset(criterion=criterion or "aic")

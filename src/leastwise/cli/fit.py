@@ -1,13 +1,13 @@
 """`leastwise fit`."""
 
-import warnings
+from contextlib import nullcontext
 from typing import Annotated, Any
 
 import typer
 
 import leastwise as lw
 from leastwise.cli.model_options import FitOptions, Formula, fits_model
-from leastwise.cli.output import Json, Level, show, show_json
+from leastwise.cli.output import Json, Level, notes_not_warned, show, show_json
 from leastwise.cli.reading import DataFile, reads_file
 
 _WITH_GROUPS = ("weights", "counts", "vcov")
@@ -49,9 +49,7 @@ def fit(
                 )
     if save is not None:
         file.require_not_overwritten(save)
-    with warnings.catch_warnings():
-        if not explain:  # The output has the notes.
-            warnings.simplefilter("ignore", lw.LeastwiseWarning)
+    with nullcontext() if explain else notes_not_warned():
         model: Any = lw.fit_groups(formula, file, by=by, **options) if by else lw.fit(formula, file, **options)
     result = model.to_dict(level=level) if as_json else model.explain() if explain else model.summary(level=level)
     if save is not None:

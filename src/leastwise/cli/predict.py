@@ -5,12 +5,9 @@ from typing import Annotated, Any
 import typer
 
 import leastwise as lw
+from leastwise.cli.options import option
 from leastwise.cli.output import Json, Level, show_table
 from leastwise.cli.reading import DataFile, reads_file
-
-
-def _option(metavar: str, help: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=help, show_default=False)
 
 
 @reads_file
@@ -18,19 +15,19 @@ def predict(
     model: Annotated[str, typer.Argument(help="A saved model's JSON file.", show_default=False)],
     file: DataFile,
     *,
-    interval: Annotated[str | None, _option("KIND", "confidence, for the mean; prediction, for a new row.")] = None,
+    interval: Annotated[str | None, option("KIND", "confidence, for the mean; prediction, for a new row.")] = None,
     level: Level = 0.95,
-    weights: Annotated[str | None, _option("COLUMN", "The new rows' precision weights.")] = None,
-    scale: Annotated[str, _option("model|original", "original undoes the logarithm of a log response.")] = "model",
+    weights: Annotated[str | None, option("COLUMN", "The new rows' precision weights.")] = None,
+    scale: Annotated[str, option("model|original", "original undoes the logarithm of a log response.")] = "model",
     correction: Annotated[
-        str | None, _option("KIND", "For the original scale's bias: normal (the default), smearing or none.")
+        str | None, option("KIND", "For the original scale's bias: normal (the default), smearing or none.")
     ] = None,
     flag_extrapolation: Annotated[
         bool | None, typer.Option(help="Flag rows outside the fitted region. By default, with an interval.")
     ] = None,
     output: Annotated[
         str | None,
-        _option("FILE", "Stream to a .csv, .tsv, .jsonl, .parquet or .arrow file, or as CSV to -.", "--output", "-o"),
+        option("FILE", "Stream to a .csv, .tsv, .jsonl, .parquet or .arrow file, or as CSV to -.", "--output", "-o"),
     ] = None,
     as_json: Json = False,
 ) -> None:

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from leastwise.cli.options import declared, option, taken_from
 from leastwise.data.files import File
 from leastwise.notes import LeastwiseError
 
@@ -21,22 +22,18 @@ DataFile = Annotated[
 ]
 
 
-def _option(metavar: str, help: str) -> Any:
-    return typer.Option(metavar=metavar, help=help, rich_help_panel="Reading the file", show_default=False)
-
-
 _OPTIONS: dict[str, Any] = {
-    "sheet": Annotated[str | None, _option("NAME", "The workbook's sheet, by name or by position from 1.")],
-    "sep": Annotated[str | None, _option("CHAR", "The character between fields, or tab, or space.")],
-    "decimal": Annotated[str | None, _option(".|,", "The decimal mark.")],
-    "encoding": Annotated[str | None, _option("NAME", "The text's encoding, such as cp1250.")],
-    "header_row": Annotated[int | None, _option("LINE", "The line with the column names; 0 for none.")],
-    "names": Annotated[str | None, _option("A,B,C", "Names for all the columns, in place of the header's.")],
-    "skip_rows": Annotated[str | None, _option("LINES", "Lines to leave out, such as 2 or 2,40-42.")],
-    "last_row": Annotated[str | None, _option("drop|keep", "What to do with a last row of totals.")],
-    "missing": Annotated[list[str] | None, _option("VALUE", "A value that means missing. May be repeated.")],
-    "date_order": Annotated[str | None, _option("dmy|mdy|ymd", "How to read a date such as 01/02/2024.")],
-    "labels": Annotated[str | None, _option("levels|codes", "How to read Stata, SPSS and SAS value labels.")],
+    "sheet": Annotated[str | None, option("NAME", "The workbook's sheet, by name or by position from 1.")],
+    "sep": Annotated[str | None, option("CHAR", "The character between fields, or tab, or space.")],
+    "decimal": Annotated[str | None, option(".|,", "The decimal mark.")],
+    "encoding": Annotated[str | None, option("NAME", "The text's encoding, such as cp1250.")],
+    "header_row": Annotated[int | None, option("LINE", "The line with the column names; 0 for none.")],
+    "names": Annotated[str | None, option("A,B,C", "Names for all the columns, in place of the header's.")],
+    "skip_rows": Annotated[str | None, option("LINES", "Lines to leave out, such as 2 or 2,40-42.")],
+    "last_row": Annotated[str | None, option("drop|keep", "What to do with a last row of totals.")],
+    "missing": Annotated[list[str] | None, option("VALUE", "A value that means missing. May be repeated.")],
+    "date_order": Annotated[str | None, option("dmy|mdy|ymd", "How to read a date such as 01/02/2024.")],
+    "labels": Annotated[str | None, option("levels|codes", "How to read Stata, SPSS and SAS value labels.")],
 }
 _MOST_SKIPPED = 100_000
 
@@ -53,19 +50,13 @@ def reads_file(command: Callable[..., None]) -> Callable[..., None]:
     """
     signature = inspect.signature(command, eval_str=True)
     parameters = dict(signature.parameters)
-    name = next(
-        n for n, p in parameters.items() if getattr(p.annotation, "__origin__", 0) in (File, File | None)
-    )
+    name = next(n for n, p in parameters.items() if getattr(p.annotation, "__origin__", 0) in (File, File | None))
     as_path: Any = Annotated[str | None, *parameters[name].annotation.__metadata__]
     parameters[name] = parameters[name].replace(annotation=as_path)
-    added = [
-        inspect.Parameter(option, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
-        for option, annotation in _OPTIONS.items()
-    ]
 
     @wraps(command)
     def run(**arguments: Any) -> None:
-        options = {option: value for option in _OPTIONS if (value := arguments.pop(option)) not in (None, [])}
+        options = taken_from(arguments, _OPTIONS)
         if "names" in options:
             options["names"] = [column.strip() for column in options["names"].split(",")]
         if "skip_rows" in options:
@@ -76,19 +67,14 @@ def reads_file(command: Callable[..., None]) -> Callable[..., None]:
             raise LeastwiseError(f"--{next(iter(options)).replace('_', '-')} needs a file to read. Name one.")
         command(**arguments)
 
-    extended = signature.replace(parameters=[*parameters.values(), *added])
-    run.__signature__ = extended  # type: ignore[attr-defined]
-    run.__annotations__ = {n: p.annotation for n, p in extended.parameters.items()}
-    return run
+    return declared(run, parameters.values(), _OPTIONS)
 
 
 def _line_numbers(text: str) -> list[int]:
     lines: list[int] = []
     for part in text.split(","):
         ends = [end.strip() for end in part.split("-", 1)]
-        span = (
-            range(int(ends[0]), int(ends[-1]) + 1) if all(e.isdecimal() and len(e) < 16 for e in ends) else ()
-        )
+        span = range(int(ends[0]), int(ends[-1]) + 1) if all(e.isdecimal() and len(e) < 16 for e in ends) else ()
         if not 0 < len(span) <= _MOST_SKIPPED:
             raise LeastwiseError(
                 f"--skip-rows takes line numbers or ranges of up to {_MOST_SKIPPED:,} lines, "

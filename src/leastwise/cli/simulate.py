@@ -1,17 +1,14 @@
 """`leastwise simulate`."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 import leastwise as lw
+from leastwise.cli.options import option
 from leastwise.cli.output import Json, Level, show, show_json
 from leastwise.cli.reading import reads_file
 from leastwise.data.files import File
-
-
-def _option(metavar: str, help: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=help, show_default=False)
 
 
 @reads_file
@@ -19,20 +16,20 @@ def simulate(
     file: Annotated[File | None, typer.Argument(metavar="[FILE]", help="The data, for its design.")] = None,
     formula: Annotated[str | None, typer.Argument(help='Such as "y ~ x + group", in quotes.')] = None,
     *,
-    n: Annotated[int | None, _option("ROWS", "Without a file, the number of rows.", "--n", "-n")] = None,
-    beta: Annotated[str | None, _option("B0,B1", "The true coefficients. The default is the estimates.")] = None,
-    sigma: Annotated[float | None, _option("SD", "The true σ. The default is the estimate, or 1.", "--sigma")] = None,
-    replicates: Annotated[int | None, _option("N", "The number of samples: 10,000, or 1,000 with --errors.")] = None,
+    n: Annotated[int | None, option("ROWS", "Without a file, the number of rows.", "--n", "-n")] = None,
+    beta: Annotated[str | None, option("B0,B1", "The true coefficients. The default is the estimates.")] = None,
+    sigma: Annotated[float | None, option("SD", "The true σ. The default is the estimate, or 1.", "--sigma")] = None,
+    replicates: Annotated[int | None, option("N", "The number of samples: 10,000, or 1,000 with --errors.")] = None,
     distribution: Annotated[
-        str | None, _option("NAME", "Of the errors: normal (the default), t, laplace, uniform or exponential.")
+        str | None, option("NAME", "Of the errors: normal (the default), t, laplace, uniform or exponential.")
     ] = None,
-    df: Annotated[float | None, _option("N", "The degrees of freedom of t errors: 5 by default.")] = None,
+    df: Annotated[float | None, option("N", "The degrees of freedom of t errors: 5 by default.")] = None,
     errors: Annotated[
-        str | None, _option("MODEL", "Set ML under this error model, such as 'StudentT(3)', against least squares.")
+        str | None, option("MODEL", "Set ML under this error model, such as 'StudentT(3)', against least squares.")
     ] = None,
-    seed: Annotated[int | None, _option("N", "Gives the same draws every time.")] = None,
-    weights: Annotated[str | None, _option("COLUMN", "Precision weights: a row's variance is σ²/w.")] = None,
-    counts: Annotated[str | None, _option("COLUMN", "Frequency weights: how often each row occurs.")] = None,
+    seed: Annotated[int | None, option("N", "Gives the same draws every time.")] = None,
+    weights: Annotated[str | None, option("COLUMN", "Precision weights: a row's variance is σ²/w.")] = None,
+    counts: Annotated[str | None, option("COLUMN", "Frequency weights: how often each row occurs.")] = None,
     level: Level = 0.95,
     as_json: Json = False,
 ) -> None:

@@ -1,13 +1,12 @@
 """`leastwise test`."""
 
-import warnings
 from typing import Annotated
 
 import typer
 
 import leastwise as lw
 from leastwise.cli.model_options import FitOptions, Formula, fits_model
-from leastwise.cli.output import Json, show, show_json, show_table
+from leastwise.cli.output import Json, notes_not_warned, show, show_json, show_table
 from leastwise.cli.reading import DataFile, reads_file
 from leastwise.inference.hypotheses.linear import hypothesis, tests_of
 from leastwise.notes import warn
@@ -47,7 +46,7 @@ def test(
     if level is not None and not (restrict or delta):
         raise lw.LeastwiseError("A test has no intervals. Leave out --level, or add --restrict or --delta.")
     level = 0.95 if level is None else level
-    with warnings.catch_warnings(action="ignore", category=lw.LeastwiseWarning):  # Each output deals with the notes.
+    with notes_not_warned():
         fit = lw.fit(formula, file, **options)
     if restrict:
         fit = fit.restrict(*hypotheses)

@@ -11,7 +11,6 @@ import numpy as np
 from leastwise.core.arrays import ROUNDING, Floats, Ints
 from leastwise.core.distributions import t_quantile
 from leastwise.core.least_absolute import least_absolute
-from leastwise.core.solve import tolerance_for
 from leastwise.data.source import Source
 from leastwise.engine.model import Covariance, Model
 from leastwise.engine.rows import Rows, map_rows
@@ -25,6 +24,7 @@ from leastwise.error_models.model import (
     moved,
     no_sums_of_squares,
     root_weights,
+    rounding_in_rows,
     standard_rows,
     typical_residual,
 )
@@ -53,7 +53,7 @@ class Laplace(ErrorModel):
         relative = float(np.abs(residuals).sum()) / n
         reach, is_tied = _median_spread(residuals if counts is None else residuals / counts, counts, basis)
         notes = [_NOT_UNIQUE] * has_ties + [_TIED] * is_tied + [no_sums_of_squares()]
-        error = start.solution.error + min(start.solution.row_error, tolerance_for(start.statistic.tally.used))
+        error = rounding_in_rows(start)
         condition = np.linalg.cond(rows[:-1, basis]) if p else 1.0
         return LaplaceModel(
             **moved(start, theta * unit * math.sqrt(n)),

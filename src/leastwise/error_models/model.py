@@ -13,6 +13,7 @@ import numpy as np
 from leastwise.core.arrays import Floats, row_norms
 from leastwise.core.distributions import t_quantile
 from leastwise.core.lazy import cached_property
+from leastwise.core.solve import tolerance_for
 from leastwise.engine.model import Covariance, Model
 from leastwise.engine.rows import Rows, map_rows
 from leastwise.error_models.base import ErrorModel
@@ -221,6 +222,20 @@ class LikelihoodModel(Model, ABC):
         return {}
 
 
+def is_least_squares(model: Model) -> bool:
+    return not isinstance(model, LikelihoodModel)
+
+
+def is_reml(model: Model) -> bool:
+    return isinstance(model, LikelihoodModel) and model.is_reml
+
+
+def parameters_of(model: Model) -> tuple[Parameter, ...]:
+    if isinstance(model, LikelihoodModel):
+        return model.own
+    return (Parameter("sigma", "chi", model.sigma, model.df_resid),)
+
+
 def moved(start: Model, step: Floats) -> dict[str, Any]:
     """The fields of a model that lies `step` from the least-squares fit."""
     solution = start.solution.moved(step) if len(step) else start.solution
@@ -246,6 +261,16 @@ def standard_rows(rows: Rows, unit: float) -> Floats:
 
 def typical_residual(model: Model) -> float:
     return model.solution.residual_norm / math.sqrt(model.n)
+
+
+def rounding_in_rows(start: Model) -> float:
+    """A bound on the relative error of `standard_rows`, which any fit to them inherits."""
+    return start.solution.error + min(start.solution.row_error, tolerance_for(start.statistic.tally.used))
+
+
+def log_volume(model: Model) -> float:
+    """−½ log det XᵀWX, which is REML's term for the design. The root is triangular, so its diagonal gives it."""
+    return float(np.log(np.abs(model.solution.root[model.solution.kept].diagonal())).sum())
 
 
 def log_jacobian(model: Model, unit: float) -> float:

@@ -1,4 +1,4 @@
-"""Whether two models' likelihoods can be set side by side, and what their ratio must be referred to."""
+"""Whether one error model is nested in another, and what their likelihood ratio must be referred to."""
 
 from __future__ import annotations
 
@@ -11,9 +11,7 @@ from leastwise.error_models.base import ErrorModel
 from leastwise.error_models.correlated.kinds import AR1, Exchangeable
 from leastwise.error_models.location_scale.fitting import LocationScaleModel
 from leastwise.error_models.location_scale.kinds import LocationScale, Normal
-from leastwise.error_models.model import LikelihoodModel
-from leastwise.error_models.parameters import Parameter
-from leastwise.notes import LeastwiseError
+from leastwise.error_models.model import LikelihoodModel, parameters_of
 
 
 class Reference(NamedTuple):
@@ -40,40 +38,8 @@ def errors_of(model: Model) -> ErrorModel:
     return model.errors if isinstance(model, LikelihoodModel) else Normal()
 
 
-def parameters_of(model: Model) -> tuple[Parameter, ...]:
-    if isinstance(model, LikelihoodModel):
-        return model.own
-    return (Parameter("sigma", "chi", model.sigma, model.df_resid),)
-
-
-def is_reml(model: Model) -> bool:
-    return isinstance(model, LikelihoodModel) and model.is_reml
-
-
-def require_comparable(first: Model, second: Model) -> None:
-    """Refuse likelihoods that are of different things. That the rows are the same is for the caller to check."""
-    if is_reml(first) != is_reml(second):
-        raise LeastwiseError("A REML likelihood cannot be compared with an ML one. Fit all with reml=False.")
-    if is_reml(first) and _mean_of(first) != _mean_of(second):
-        raise LeastwiseError(
-            "These REML fits have different formulas, so their likelihoods are of different data and cannot be "
-            "compared. Fit them with reml=False."
-        )
-    if getattr(errors_of(first), "censor", None) != getattr(errors_of(second), "censor", None):
-        raise LeastwiseError(
-            "These models are censored differently, so one has probabilities where the other has densities, and "
-            "their likelihoods cannot be compared. Give all the same censor=."
-        )
-
-
-def _mean_of(model: Model) -> tuple[object, ...]:
-    offset = model.plan.offset
-    return sorted(model.names), {term.text for term in model.plan.terms}, offset and offset.text
-
-
 def lr_reference(smaller: Model, larger: Model) -> Reference | None:
     """For two models whose means are nested: None if the error models are not, or if no reference is known."""
-    require_comparable(smaller, larger)
     inner, outer, df = errors_of(smaller), errors_of(larger), larger.parameters - smaller.parameters
     if isinstance(inner, LocationScale) and isinstance(outer, LocationScale):
         if not _scale_terms(smaller) <= _scale_terms(larger) or outer.xi not in (None, inner.xi):

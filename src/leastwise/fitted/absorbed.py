@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from leastwise.data.output import Frame
 from leastwise.fitted.members import Members
+from leastwise.inference.model_kinds import absorbed_columns
 from leastwise.notes import LeastwiseError, listing, suggestion
 
 if TYPE_CHECKING:
@@ -23,8 +24,7 @@ class Absorbed(Members):
     @property
     def absorbed(self) -> tuple[str, ...]:
         """The names of the absorbed factors."""
-        model = self._absorbed_model()
-        return () if model is None else model.absorption.factors.names
+        return absorbed_columns(self._model)
 
     @property
     def within_r2(self) -> float:

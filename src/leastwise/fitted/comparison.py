@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -14,10 +14,8 @@ from leastwise.data.output import Frame
 from leastwise.data.source import with_columns
 from leastwise.engine.model import Model
 from leastwise.fitted.members import Members
+from leastwise.inference.arguments import as_generator, as_names
 from leastwise.notes import LeastwiseError, warn
-
-if TYPE_CHECKING:
-    from leastwise.inference.comparison.anova import Result
 
 
 class CrossValidation(NamedTuple):
@@ -33,10 +31,6 @@ class CrossValidation(NamedTuple):
 
 class Comparison(Members):
     """Analysis of variance, model search and marginal means."""
-
-    def _reported(self, result: Result) -> Frame:
-        warn(result.notes)
-        return self._frame(result.columns)
 
     def anova(self, type: int = 1) -> Frame:
         """The analysis of variance: ``term, df, sum_sq, mean_sq, f, p_value``, with the residuals last.
@@ -62,7 +56,7 @@ class Comparison(Members):
         """
         from leastwise.inference.comparison.anova import drop_terms
 
-        return self._reported(drop_terms(self._model, None if terms is None else _names(terms, "terms")))
+        return self._reported(drop_terms(self._model, None if terms is None else as_names(terms, "terms")))
 
     def lack_of_fit(self) -> Frame:
         """Test the model's shape against the scatter among rows with the same predictors. Columns as `anova`."""
@@ -84,19 +78,19 @@ class Comparison(Members):
         """
         from leastwise.inference.comparison.selection import stepwise
 
-        return self._selected(stepwise(self._model, criterion, direction, _names(keep, "keep"), self._options))
+        return self._selected(stepwise(self._model, criterion, direction, as_names(keep, "keep"), self._options))
 
     def best_subset(self, *, criterion: str = "aic", keep: str | Sequence[str] = ()) -> Self:
         """The sub-model with the lowest criterion of all. It takes up to 25 terms besides those in `keep`."""
         from leastwise.inference.comparison.selection import best_subset
 
-        return self._selected(best_subset(self._model, criterion, _names(keep, "keep"), self._options))
+        return self._selected(best_subset(self._model, criterion, as_names(keep, "keep"), self._options))
 
     def subsets(self, *, keep: str | Sequence[str] = ()) -> Frame:
         """The best sub-model of each size: ``formula, rank, rss, r2, adj_r2, cp, aic, bic``."""
         from leastwise.inference.comparison.selection import subsets
 
-        return self._reported(subsets(self._model, _names(keep, "keep")))
+        return self._reported(subsets(self._model, as_names(keep, "keep")))
 
     def _selected(self, model: Model) -> Self:
         warn(model.extra_notes[-1:])
@@ -132,11 +126,7 @@ class Comparison(Members):
                 raise LeastwiseError("folds must be a whole number, a column's name, or a label for each row.")
             source = with_columns(model.rows_for("cross_validate()"), {"(folds)": folds})
             model, folds = replace(model, source=source), "(folds)"
-        try:
-            generator = np.random.default_rng(0 if rng is None else rng)
-        except (TypeError, ValueError):
-            raise LeastwiseError(f"rng must be a whole number, 0 or more, or a Generator, not {rng!r}.") from None
-        result = cross_validate(model, folds, generator)
+        result = cross_validate(model, folds, as_generator(0 if rng is None else rng))
         n, by_fold = result.columns["n"], result.columns["mse"]
         mse = float(n @ by_fold / n.sum())
         std_error = math.sqrt(n @ (by_fold - mse) ** 2 / n.sum() / (len(n) - 1))
@@ -163,7 +153,7 @@ class Comparison(Members):
         """
         from leastwise.inference.prediction.marginal_means import marginal_means
 
-        return self._reported(marginal_means(self._model, _names(of, "of"), _names(by, "by"), _values(at), level))
+        return self._reported(marginal_means(self._model, as_names(of, "of"), as_names(by, "by"), _values(at), level))
 
     def pairwise(
         self, of: str | Sequence[str], *, by: str | Sequence[str] = (), at: Mapping[str, Any] | None = None,
@@ -183,14 +173,7 @@ class Comparison(Members):
         """
         from leastwise.inference.prediction.marginal_means import pairwise
 
-        return self._reported(pairwise(self._model, _names(of, "of"), _names(by, "by"), _values(at), adjust, level))
-
-
-def _names(given: Any, option: str) -> list[str]:
-    names = list(given) if isinstance(given, list | tuple) else [given]
-    if not all(isinstance(name, str) for name in names):
-        raise LeastwiseError(f"{option} must be a name or a list of names, not {given!r:.60}.")
-    return names
+        return self._reported(pairwise(self._model, as_names(of, "of"), as_names(by, "by"), _values(at), adjust, level))
 
 
 def _values(at: Any) -> Mapping[str, Any]:

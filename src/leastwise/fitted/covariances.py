@@ -13,7 +13,7 @@ from leastwise.data.output import Frame
 from leastwise.data.source import with_columns
 from leastwise.fitted.members import Members
 from leastwise.fitted.named import Named, read_only
-from leastwise.inference.coefficients import require_level
+from leastwise.inference.arguments import require_level
 from leastwise.notes import LeastwiseError, suggestion, warn
 
 if TYPE_CHECKING:

@@ -8,9 +8,10 @@ import numpy as np
 
 from leastwise.core.arrays import Floats
 from leastwise.data.output import Frame
-from leastwise.engine.rows import Rows, joined, per_row_batches
-from leastwise.fitted.members import Members, for_json
-from leastwise.inference.coefficients import require_level
+from leastwise.engine.rows import joined, per_row_batches
+from leastwise.fitted.members import Members
+from leastwise.inference.arguments import require_level
+from leastwise.report.as_json import for_json, records
 
 if TYPE_CHECKING:
     from leastwise.error_models.base import ErrorModel
@@ -34,7 +35,7 @@ class ErrorParameters(Members):
         return self._frame(self._error_columns(level))
 
     def _error_columns(self, level: float) -> dict[str, list[Any]]:
-        from leastwise.error_models.nesting import parameters_of
+        from leastwise.error_models.model import parameters_of
         from leastwise.error_models.parameters import parameter_columns
 
         return parameter_columns(parameters_of(self._model), require_level(level))
@@ -45,14 +46,13 @@ class ErrorParameters(Members):
         If the error model is right, these are nearly independent draws of the standard normal, t or Laplace.
         A censored row gets the median of the values that it may have had.
         """
-        from leastwise.error_models.model import LikelihoodModel, root_weights
-
-        def of_rows(rows: Rows) -> dict[str, Floats]:
-            with np.errstate(invalid="ignore"):
-                return {"": rows.residuals * root_weights(rows) / rows.model.sigma}
+        from leastwise.error_models.model import LikelihoodModel
+        from leastwise.inference.diagnostics.influence import pearson
 
         model = self._model
-        values: Floats = joined(per_row_batches(model, of_rows, "standardized_residuals()"))[""]
+        values: Floats = joined(per_row_batches(model, lambda rows: {"": pearson(rows)}, "standardized_residuals()"))[
+            ""
+        ]
         if isinstance(model, LikelihoodModel):
             values[~np.isnan(values)] = model.standardized_residuals()
         return values
@@ -62,6 +62,5 @@ class ErrorParameters(Members):
         members = super().to_dict(level=level)
         if not hasattr(self._model, "errors"):
             return members
-        columns = self._error_columns(level)
-        table = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        table = records(self._error_columns(level))
         return members | {"errors": repr(self.errors), "error_parameters": for_json(table)}

@@ -12,6 +12,7 @@ from leastwise.core.arrays import Floats
 from leastwise.data.output import Frame
 from leastwise.fitted.members import Members
 from leastwise.fitted.named import Named
+from leastwise.inference.arguments import as_numbers, as_positive, require_choice
 from leastwise.notes import LeastwiseError, Note, counted, listing, warn
 
 if TYPE_CHECKING:
@@ -26,8 +27,6 @@ class Likelihood(Members):
 
     def _coefficients(self, given: Any, what: str = "coef") -> Floats:
         """A value for each design column. A mapping changes only the estimates that it names."""
-        from leastwise.inference.hypotheses.linear import as_numbers
-
         if isinstance(given, Mapping) or isinstance(next(iter(getattr(given, "keys", tuple)()), None), str):
             changes = {self.coef.position(str(name)): value for name, value in given.items()}
             given = [changes.get(column, estimate) for column, estimate in enumerate(self.coef)]
@@ -42,8 +41,6 @@ class Likelihood(Members):
         return coef
 
     def _point(self, coef: Any, sigma2: Any) -> tuple[Floats | None, float | None]:
-        from leastwise.inference.hypotheses.linear import as_positive
-
         where = None if coef is None else self._coefficients(coef)
         return where, None if sigma2 is None else as_positive(sigma2, "sigma2")
 
@@ -87,8 +84,7 @@ class Likelihood(Members):
         """The Fisher information at a point given as for `loglik_at`, in the order of `score`."""
         from leastwise.inference.likelihood.normal import information
 
-        if kind not in ("expected", "observed"):
-            raise LeastwiseError(f'kind must be "expected" or "observed", not {kind!r:.60}.')
+        require_choice(kind, "kind", ("expected", "observed"))
         return information(self._model, *self._point(coef, sigma2), observed=kind == "observed")
 
     @property
@@ -100,7 +96,6 @@ class Likelihood(Members):
 
     def loglik_reml_at(self, sigma2: float) -> float:
         """The REML log-likelihood at any variance."""
-        from leastwise.inference.hypotheses.linear import as_positive
         from leastwise.inference.likelihood.normal import reml_log_likelihood
 
         return reml_log_likelihood(self._model, as_positive(sigma2, "sigma2"))
@@ -142,8 +137,6 @@ class Likelihood(Members):
         The columns are ``value``, ``loglik`` and ``lr``, twice the fall from the peak. The default values
         reach beyond the 95% interval.
         """
-        from leastwise.inference.hypotheses.linear import as_numbers
-
         if values is not None:
             values = np.atleast_1d(as_numbers(values, "values"))
             lowest = 0 if self._parameter(name) is None else -math.inf
@@ -205,17 +198,10 @@ class Likelihood(Members):
         equations, echelon, notes = hypothesis(self._model, restrictions, rhs)
         model: Any = restricted(self._model, equations, echelon)
         if self._model.covariance is not None:
-            from leastwise.inference.covariances.choice import choose_covariance
+            from leastwise.inference.covariances.choice import with_covariance_of
 
             self._model.rows_for("A restricted fit with a robust covariance")
-            options = self._options
-            choice = choose_covariance(options.get("vcov"), options.get("lags"), tuple(options.get("cluster") or ()))
-            if choice is None:
-                raise LeastwiseError(
-                    f"The covariance ({self._model.covariance.name}) cannot be carried over to a restricted fit. "
-                    "Restrict the classical fit first, and then ask for it."
-                )
-            model = choice.applied_to(model)
+            model = with_covariance_of(self._model, model, self._options)
         warn([*notes, *(note for note in model.notes if note not in self.notes)])
         return self._with(model)
 
@@ -226,9 +212,7 @@ class Likelihood(Members):
         """
         from leastwise.inference.hypotheses.delta import delta_method
 
-        columns, notes = delta_method(self._model, expressions, level)
-        warn(notes)
-        return self._frame(columns)
+        return self._reported(delta_method(self._model, expressions, level))
 
     def explain(self) -> Document:
         """A small fit worked step by step, from the sums to the likelihood. ``.latex()`` typesets the formulas."""

@@ -14,10 +14,12 @@ from leastwise.data.output import Frame, frame
 from leastwise.engine.many import Groups, Many, Windows
 from leastwise.engine.threads import in_order
 from leastwise.fitted.fit import Fit
-from leastwise.fitted.members import for_json
 from leastwise.fitted.named import UnknownName, read_only
-from leastwise.inference.coefficients import TTests, require_level
-from leastwise.notes import LeastwiseError, Note, counted, listing, suggestion, warn
+from leastwise.fitted.summarised import Summarised
+from leastwise.inference.arguments import require_choice, require_level
+from leastwise.inference.coefficients import TTests
+from leastwise.notes import Note, counted, listing, suggestion, warn
+from leastwise.report.as_json import for_json, records
 
 if TYPE_CHECKING:
     from leastwise.report.table import Document
@@ -39,7 +41,7 @@ def _tests(many: Many, level: float) -> TTests:
     return TTests(coef.copy(), se.copy(), statistic, p_value, coef - margin, coef + margin)
 
 
-class _ManyFits(Generic[Kind]):
+class _ManyFits(Summarised, Generic[Kind]):
     _many: Kind
     _pandas: bool
 
@@ -119,17 +121,6 @@ class _ManyFits(Generic[Kind]):
         quantiles = np.array([np.quantile(c, np.linspace(0, 1, 5)) if len(c) else [np.nan] * 5 for c in known])
         columns = dict(zip(("min", "25%", "median", "75%", "max"), quantiles.T, strict=True))
         return frame_table({"term": self.names, "models": list(map(len, known))} | columns, title="Coefficients")
-
-    def summary(self) -> Document:
-        raise NotImplementedError
-
-    def __str__(self) -> str:
-        return self.summary().text()
-
-    __repr__ = __str__
-
-    def _repr_html_(self) -> str:
-        return self.summary().html()
 
 
 class GroupFits(_ManyFits[Groups]):
@@ -230,17 +221,13 @@ class GroupFits(_ManyFits[Groups]):
 
     def to_dict(self, *, level: float = 0.95) -> dict[str, Any]:
         """Plain values, ready for JSON, in which NaN is None. `table` and `models` are lists of rows."""
-
-        def records(columns: Mapping[str, Any]) -> list[dict[str, Any]]:
-            return [dict(zip(columns, row, strict=True)) for row in zip(*_plain(columns).values(), strict=True)]
-
         members = {
             "formula": self.formula,
             "by": self.by,
             "names": self.names,
-            "table": records(self._with_keys(self._terms(level), len(self.names))),
-            "models": records(self._with_keys(self._model_columns())),
-            "notes": [{"code": n.code, "message": n.message, "remedy": n.remedy} for n in self.notes],
+            "table": records(_plain(self._with_keys(self._terms(level), len(self.names)))),
+            "models": records(_plain(self._with_keys(self._model_columns()))),
+            "notes": self.notes,
         }
         return for_json(members)  # type: ignore[no-any-return]
 
@@ -254,8 +241,7 @@ class RollingFits(_ManyFits[Windows]):
 
     def to_frame(self, what: str = "coef") -> Frame:
         """``"coef"`` or ``"se"`` with a column for each term. For pandas input, it has the input's index."""
-        if what not in ("coef", "se"):
-            raise LeastwiseError(f'what must be "coef" or "se", not {what!r}.')
+        require_choice(what, "what", ("coef", "se"))
         source = self._many.pooled.source
         columns = dict(zip(self.names, getattr(self, what).T.copy(), strict=True))
         return frame(columns, pandas=self._pandas, index=source and source.index)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NoReturn, Self
@@ -13,16 +12,19 @@ from leastwise.data.output import Frame, frame
 from leastwise.engine.model import Model
 from leastwise.engine.rows import joined, per_row_batches
 from leastwise.fitted.named import Named, read_only
+from leastwise.fitted.summarised import Summarised
 from leastwise.inference.coefficients import coefficient_tests, log10_p_values, overall_f
-from leastwise.notes import Note
+from leastwise.notes import Note, warn
+from leastwise.report.as_json import for_json, records
 
 if TYPE_CHECKING:
+    from leastwise.inference.result import Result
     from leastwise.report.table import Document
 
 _SCALARS = "n rank df_resid rss r2 adj_r2 f_stat f_p_value sigma2 sigma2_ml loglik aic bic digits"
 
 
-class Members:
+class Members(Summarised):
     """The base of `Fit`."""
 
     _model: Model
@@ -50,6 +52,10 @@ class Members:
 
     def _frame(self, columns: Mapping[str, Any]) -> Frame:
         return frame(columns, pandas=self._pandas)
+
+    def _reported(self, result: Result) -> Frame:
+        warn(result.notes)
+        return self._frame(result.columns)
 
     def _frame_by_row(self, columns: Mapping[str, Any]) -> Frame:
         """A table with a row for each row of the fitted data."""
@@ -198,7 +204,6 @@ class Members:
     def to_dict(self, *, level: float = 0.95) -> dict[str, Any]:
         """The members as plain values, ready for JSON: NaN is None."""
         tests = coefficient_tests(self._model, level)._asdict()
-        columns = {key: values.tolist() for key, values in tests.items()}
         members = {
             "formula": self.formula,
             "names": self.names,
@@ -206,26 +211,7 @@ class Members:
             **{name: dict(getattr(self, name).items()) for name in ("coef", "se", "log10_p")},
             "vcov": self.vcov.tolist(),
             **{name: getattr(self, name) for name in _SCALARS.split()},
-            "notes": [{"code": n.code, "message": n.message, "remedy": n.remedy} for n in self.notes],
-            "table": [{"term": t} | {key: columns[key][i] for key in columns} for i, t in enumerate(self.names)],
+            "notes": self.notes,
+            "table": records({"term": self.names} | tests),
         }
         return for_json(members)  # type: ignore[no-any-return]
-
-    def __str__(self) -> str:
-        return self.summary().text()
-
-    __repr__ = __str__
-
-    def _repr_html_(self) -> str:
-        return self.summary().html()
-
-
-def for_json(value: Any) -> Any:
-    """JSON has no NaN or infinity, so they become None."""
-    if isinstance(value, Mapping):
-        return {key: for_json(item) for key, item in value.items()}
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, list | tuple):
-        return [for_json(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -107,10 +107,9 @@ class Persistence(Members):
         return self._combined(lambda keep: merged(models, keep), keep_rows, files)
 
     def _covariance_choice(self) -> Any:
-        from leastwise.inference.covariances.choice import choose_covariance
+        from leastwise.inference.covariances.choice import choice_in
 
-        options = self._options
-        return choose_covariance(options.get("vcov"), options.get("lags"), options.get("cluster") or ())
+        return choice_in(self._options)
 
     def _combined(self, combine: Callable[[bool | None], Model], keep_rows: bool | None, files: list[File]) -> Self:
         choice = self._covariance_choice()

@@ -122,9 +122,7 @@ class Prediction(Members):
         """
         from leastwise.inference.prediction.calibration import calibrate
 
-        columns, notes = calibrate(self._model, readings, level, weights, mean_response)
-        warn(notes)
-        return self._frame(columns)
+        return self._reported(calibrate(self._model, readings, level, weights, mean_response))
 
 
 def _with_empty_flag(table: Frame, name: str, pandas: bool) -> Frame:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from leastwise.fitted.members import Members
 from leastwise.inference.coefficients import coefficient_tests
+from leastwise.inference.model_kinds import absorbed_columns
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -113,4 +114,4 @@ class Presentation(Members):
 
     @property
     def __maketables_fixef_string__(self) -> str | None:
-        return "+".join(getattr(self._model, "absorbed", ())) or None
+        return "+".join(absorbed_columns(self._model)) or None

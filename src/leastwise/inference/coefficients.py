@@ -8,7 +8,7 @@ import numpy as np
 from leastwise.core.arrays import Floats
 from leastwise.core.distributions import t_log10_p, t_p_value, t_quantile
 from leastwise.engine.model import Model
-from leastwise.notes import LeastwiseError
+from leastwise.inference.arguments import require_level
 
 
 class TTests(NamedTuple):
@@ -20,12 +20,6 @@ class TTests(NamedTuple):
     p_value: Floats
     conf_low: Floats
     conf_high: Floats
-
-
-def require_level(level: float) -> float:
-    if isinstance(level, bool) or not isinstance(level, int | float | np.floating) or not 0 < level < 1:
-        raise LeastwiseError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
-    return float(level)
 
 
 def t_tests(estimate: Floats, std_error: Floats, df: Floats | float, level: float) -> TTests:

@@ -10,6 +10,7 @@ from typing import Any
 from leastwise.data.output import Frame, frame
 from leastwise.inference.diagnostics.checks import Finding
 from leastwise.notes import LeastwiseError, counted, listing, suggestion
+from leastwise.report.as_json import for_json
 from leastwise.report.blocks import Block, Cell, Column, Facts, Heading, Paragraph, Row, Table
 from leastwise.report.numbers import format_number, format_p
 from leastwise.report.table import Document
@@ -61,16 +62,13 @@ class Checks:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values, ready for JSON: NaN is None."""
-
-        def number(value: float) -> float | None:
-            return float(value) if math.isfinite(value) else None
-
         checks = [
-            {"check": f.check, "status": f.status, "size": number(f.size), "message": f.message, "remedy": f.remedy}
-            | {"tests": [{"test": t.name} | {k: number(getattr(t, k)) for k in _TEST_FIELDS} for t in f.tests]}
+            {"check": f.check, "status": f.status, "size": float(f.size), "message": f.message, "remedy": f.remedy}
+            | {"tests": [{"test": t.name} | {k: float(getattr(t, k)) for k in _TEST_FIELDS} for t in f.tests]}
             for f in self
         ]
-        return {"formula": self.formula, "ok": self.ok, "problems": list(self.problems), "checks": checks}
+        members = {"formula": self.formula, "ok": self.ok, "problems": self.problems, "checks": checks}
+        return for_json(members)  # type: ignore[no-any-return]
 
     @property
     def verdict(self) -> str:

@@ -3,6 +3,7 @@
 import math
 
 from leastwise.engine.model import Model
+from leastwise.inference.model_kinds import absorbed_columns
 from leastwise.report.numbers import format_number
 
 _MOST_TERMS = 16
@@ -18,7 +19,7 @@ def equation(model: Model) -> list[str]:
         signed.append(("−" if value < 0 else "+", size if is_intercept else f"{size} × {name}"))
     rest = [f"{len(terms) - _MOST_TERMS:,} more in the table"] if len(terms) > _MOST_TERMS else []
     rest += [model.plan.offset.text] if model.plan.offset else []
-    rest += [f"effect of {name}" for name in getattr(model, "absorbed", ())]
+    rest += [f"effect of {name}" for name in absorbed_columns(model)]
     signed += [("+", text) for text in [*rest, "error"]]
     (sign, first), others = signed[0], signed[1:]
     return [f"{model.response.name} =", first if sign == "+" else sign + first, *map(" ".join, others)]

@@ -7,6 +7,7 @@ from leastwise.engine.model import Model
 from leastwise.error_models.model import LikelihoodModel
 from leastwise.error_models.parameters import parameter_columns
 from leastwise.inference.coefficients import coefficient_tests, log10_p_values, overall_f
+from leastwise.inference.model_kinds import absorbed_columns
 from leastwise.report.summary import Estimates, SummaryFacts
 
 
@@ -51,7 +52,7 @@ def facts_of(model: Model, level: float = 0.95) -> SummaryFacts:
         f_log10_p=float(f_log10_p(f, *f_df)),
         digits=model.digits,
         notes=model.notes,
-        absorbed=getattr(model, "absorbed", ()),
+        absorbed=absorbed_columns(model),
         within_r2=getattr(model, "within_r2", None),
     )
     if not isinstance(model, LikelihoodModel):

@@ -18,8 +18,8 @@ from leastwise.data.files.writing import atomic_write
 from leastwise.engine.model import Model
 from leastwise.inference.diagnostics.checks import findings
 from leastwise.inference.diagnostics.collinearity import inflations
-from leastwise.inference.diagnostics.influence import is_absorbed, is_projection
 from leastwise.inference.diagnostics.views import additive_terms, is_censored
+from leastwise.inference.model_kinds import is_absorbed, is_projection
 from leastwise.notes import LeastwiseError
 from leastwise.report.blocks import Block, Heading, Notes, one_line
 from leastwise.report.checks import Checks

@@ -4,9 +4,10 @@ import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import groupby, zip_longest
-from numbers import Integral, Real
+from numbers import Real
 from typing import Literal
 
+from leastwise.inference.arguments import as_names, as_whole, require_choice
 from leastwise.notes import LeastwiseError, counted, suggestion
 from leastwise.report.blocks import Cell, Column, Row, Table, wrap
 from leastwise.report.numbers import (
@@ -69,10 +70,8 @@ def side_by_side(
     """A table with a column for each model. `leastwise.side_by_side` describes the options."""
     if not models:
         raise LeastwiseError("There are no models to tabulate. Pass at least one.")
-    if beneath not in _BENEATH:
-        raise LeastwiseError(f"beneath must be 'std_error', 'interval', 'statistic' or None, not {beneath!r}.")
-    if digits is not None and not (isinstance(digits, Integral) and 0 <= digits <= 15):
-        raise LeastwiseError(f"digits must be a whole number from 0 to 15, not {digits!r}.")
+    require_choice(beneath, "beneath", _BENEATH)
+    digits = None if digits is None else as_whole(digits, "digits", 0, 15)
     if beneath == "interval" and len({model.level for model in models}) > 1:
         raise LeastwiseError("The models' intervals have different confidence levels. Give them the same.")
     thresholds, labels = _thresholds(stars), labels or {}
@@ -97,7 +96,7 @@ def side_by_side(
             for model, entry in zip(models, entries, strict=True):
                 entry.update({name: ("aliased", "") for name in model.aliased if name in entry})
         sections.append(_estimate_rows(entries, wanted, labels))
-    sections.append(_statistic_rows(models, _several(statistics)))
+    sections.append(_statistic_rows(models, as_names(statistics, "statistics")))
     sections.append(_description_rows(models))
     for label, row in (rows or {}).items():
         sections[-1] += _rows_by_label([{label: v} for v in _one_each(f"Row {label!r}", row, len(models))])
@@ -110,12 +109,8 @@ def side_by_side(
     responses = [labels.get(model.response, model.response) for model in models]
     group = [Cell(""), *(Cell(response, span=len(list(run))) for response, run in groupby(responses))]
     columns = [Column(""), *(Column(heading, "center", numeric=True) for heading in headings)]
-    notes = [*_legend(models, beneath, thresholds), *_several(footnotes)]
+    notes = [*_legend(models, beneath, thresholds), *as_names(footnotes, "footnotes")]
     return Document([Table(columns, body, title, [group] if any(responses) else [], notes)])
-
-
-def _several(value: str | Sequence[str]) -> Sequence[str]:
-    return [value] if isinstance(value, str) else value
 
 
 def _one_each(what: str, values: Sequence[object], count: int) -> list[str]:
@@ -141,7 +136,7 @@ def _union(parts: Sequence[Estimates | None]) -> list[str]:
 
 def _matching(option: str, patterns: str | Sequence[str], names: list[str]) -> list[str]:
     found = []
-    for pattern in _several(patterns):
+    for pattern in as_names(patterns, option):
         # Each variable of a term may be followed by a level in brackets.
         variables = (".*".join(map(re.escape, part.split("*"))) for part in pattern.split(":"))
         expression = re.compile(":".join(rf"{part}(\[(?:(?!\]:).)*\])?" for part in variables), re.DOTALL)

@@ -15,7 +15,7 @@ _NOT_FINITE = "not finite"
 
 
 def write_model_file(state: dict[str, Any], path: str | os.PathLike[str]) -> None:
-    model = _for_json(state)
+    model = _with_marks(state)
     head = {"format": FORMAT, "version": VERSION, "sha256": checksum(model)}
     lines = [f"  {json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in model.items()]
     with atomic_write(path) as stream:
@@ -46,7 +46,7 @@ def read_model_file(path: str | os.PathLike[str]) -> Any:
         )
     try:
         if content.get("sha256") == checksum(content.get("model")):
-            return _from_json(content.get("model"))
+            return _without_marks(content.get("model"))
     except (ValueError, TypeError, RecursionError):
         pass
     raise damaged(name, "its content does not match its checksum")
@@ -61,17 +61,18 @@ def damaged(name: str, reason: str) -> LeastwiseError:
     return LeastwiseError(f"The model file {name} is damaged: {reason}. Restore it, or fit and save the model again.")
 
 
-def _for_json(value: Any) -> Any:
+def _with_marks(value: Any) -> Any:
+    """JSON has no NaN or infinity, so each is written as a marked text."""
     if isinstance(value, dict):
-        return {key: _for_json(item) for key, item in value.items()}
+        return {key: _with_marks(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_for_json(item) for item in value]
+        return [_with_marks(item) for item in value]
     return {_NOT_FINITE: repr(float(value))} if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _from_json(value: Any) -> Any:
+def _without_marks(value: Any) -> Any:
     if isinstance(value, dict):
         if isinstance(value.get(_NOT_FINITE), str) and value[_NOT_FINITE] in ("nan", "inf", "-inf"):
             return float(value[_NOT_FINITE])
-        return {key: _from_json(item) for key, item in value.items()}
-    return [_from_json(item) for item in value] if isinstance(value, list) else value
+        return {key: _without_marks(item) for key, item in value.items()}
+    return [_without_marks(item) for item in value] if isinstance(value, list) else value

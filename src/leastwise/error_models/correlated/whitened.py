@@ -14,15 +14,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from leastwise.core.arrays import ROUNDING, Floats
-from leastwise.core.solve import tolerance_for
 from leastwise.engine.model import Covariance, Model
 from leastwise.error_models.model import (
     LikelihoodModel,
     Sampler,
     Within,
     log_jacobian,
+    log_volume,
     moved,
     no_sums_of_squares,
+    rounding_in_rows,
     typical_residual,
 )
 from leastwise.error_models.parameters import Parameter
@@ -190,11 +191,9 @@ def fit_whitened(errors: Correlated, start: Model, reml: bool) -> CorrelatedMode
 
     maximum = value + log_jacobian(start, unit)
     if reml:  # The customary constant is that of the design's own columns, whatever their units.
-        root = start.solution.root[start.solution.kept]
-        maximum += p * math.log(unit * math.sqrt(n)) + float(np.log(np.abs(root.diagonal())).sum())
+        maximum += p * math.log(unit * math.sqrt(n)) + log_volume(start)
     notes = [no_sums_of_squares("R² and tables of sums of squares")]
-    error = start.solution.error + min(start.solution.row_error, tolerance_for(start.statistic.tally.used))
-    error = (error + 32 * ROUNDING) * (np.linalg.cond(triangle) + structure.condition)
+    error = (rounding_in_rows(start) + 32 * ROUNDING) * (np.linalg.cond(triangle) + structure.condition)
     own: tuple[Parameter, ...]
     if structure.grid is None:
         own = (Parameter("sigma", "chi", relative * unit, count),)

@@ -11,7 +11,6 @@ import numpy as np
 
 from leastwise.core.arrays import ROUNDING, Floats
 from leastwise.core.distributions import t_quantile
-from leastwise.core.solve import tolerance_for
 from leastwise.data.columns import LABEL_KINDS
 from leastwise.data.source import Source
 from leastwise.engine.model import Covariance, Model
@@ -29,6 +28,7 @@ from leastwise.error_models.model import (
     moved,
     no_sums_of_squares,
     root_weights,
+    rounding_in_rows,
     standard_rows,
     typical_residual,
 )
@@ -233,7 +233,7 @@ def fit_location_scale(errors: LocationScale, plan: Plan, source: Source) -> Loc
     relative = math.exp(problem.constant @ problem.likelihood.scale_gram @ log_sigma)
     inner = covariance[:p, :p] * n / relative**2
     shape = np.append(log_sigma + math.log(problem.unit) * problem.constant, xi)
-    rounding = start.solution.error + min(start.solution.row_error, tolerance_for(start.statistic.tally.used))
+    rounding = rounding_in_rows(start)
     error = 4 * peak.distance + rounding * math.exp(-min(peak.at.lowest_log_sigma, 0.0))
     error += 2e-15 * np.linalg.cond(balanced)
     if errors.xi is None and xi:  # Derivatives by ξ cancel as it nears 0, and in censored tails are differences.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -14,15 +14,9 @@ from leastwise.core.extended import matmul, scaled
 from leastwise.core.solution import Solution
 from leastwise.core.solve import solve, tolerance_for
 from leastwise.engine.model import Model
-from leastwise.error_models.model import LikelihoodModel
+from leastwise.error_models.model import LikelihoodModel, is_least_squares
+from leastwise.inference.arguments import require_choice
 from leastwise.inference.coefficients import wald_statistic
-from leastwise.inference.comparison.model_kinds import (
-    combination_df,
-    has_intercept,
-    is_least_squares,
-    require_unrestricted,
-    rough_df_notes,
-)
 from leastwise.inference.comparison.term_tests import (
     Part,
     beyond,
@@ -32,22 +26,18 @@ from leastwise.inference.comparison.term_tests import (
     sequential_parts,
     term_position,
 )
+from leastwise.inference.degrees import combination_df, rough_df_notes
+from leastwise.inference.hypotheses.restricted import require_unrestricted
+from leastwise.inference.model_kinds import has_intercept
+from leastwise.inference.result import Result
 from leastwise.notes import LeastwiseError, Note, listing
 
 Step: TypeAlias = tuple[Part, Part | None]
 """What a smaller and a larger sub-model each lack. None stands for the whole model."""
 
 
-class Result(NamedTuple):
-    """A table's columns, and what its reader should know."""
-
-    columns: dict[str, Any]
-    notes: Sequence[Note] = ()
-
-
 def anova(model: Model, type: int) -> Result:
-    if isinstance(type, bool) or type not in (1, 2, 3):
-        raise LeastwiseError(f"type must be 1, 2 or 3, not {type!r}.")
+    require_choice(type, "type", (1, 2, 3))
     require_unrestricted(model, "anova()")
     terms = model.plan.terms
     columns = [model.design.term_columns[term] for term in terms]

@@ -11,8 +11,8 @@ import numpy as np
 from leastwise.core.arrays import Floats, Ints
 from leastwise.engine.model import Model
 from leastwise.engine.rows import Rows, map_rows, sum_rows
-from leastwise.inference.comparison.anova import Result
 from leastwise.inference.leverage import NEARLY_ONE, leverage
+from leastwise.inference.result import Result
 from leastwise.notes import LeastwiseError, Note, counted, listing
 
 _LEFT_NOTHING = 1 - NEARLY_ONE

@@ -11,9 +11,9 @@ from leastwise.core.distributions import f_p_value
 from leastwise.data.factor import Factor
 from leastwise.engine.model import Model
 from leastwise.engine.rows import Rows, map_rows
-from leastwise.inference.comparison.anova import Result
 from leastwise.inference.comparison.term_tests import rounding_floor
 from leastwise.inference.hypotheses.restricted import unrestricted
+from leastwise.inference.result import Result
 from leastwise.notes import LeastwiseError, Note
 
 _FEW_GROUPS = 2**17

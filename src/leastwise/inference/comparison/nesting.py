@@ -11,8 +11,10 @@ import numpy as np
 from leastwise.core.arrays import Floats
 from leastwise.engine.model import Model
 from leastwise.engine.rows import Rows, map_rows
-from leastwise.inference.comparison.model_kinds import is_absorbed, is_least_squares, is_restricted
+from leastwise.error_models.model import is_least_squares
 from leastwise.inference.comparison.term_tests import Part, parts_lost, rounding_floor
+from leastwise.inference.hypotheses.restricted import is_restricted
+from leastwise.inference.model_kinds import is_absorbed
 
 _TOLERANCE = 1e-9
 

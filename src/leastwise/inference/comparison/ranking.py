@@ -10,12 +10,14 @@ import numpy as np
 
 from leastwise.core.distributions import chi2_p_value, f_p_value
 from leastwise.engine.model import Model
-from leastwise.error_models.model import LikelihoodModel
-from leastwise.error_models.nesting import is_reml, lr_reference
-from leastwise.inference.comparison.anova import Result, wald_test
-from leastwise.inference.comparison.model_kinds import is_least_squares, refitted, rough_df_notes
+from leastwise.error_models.model import is_least_squares, is_reml, log_volume
+from leastwise.error_models.nesting import errors_of, lr_reference
+from leastwise.inference.comparison.anova import wald_test
 from leastwise.inference.comparison.nesting import Nesting, nesting
+from leastwise.inference.comparison.refitting import refitted
 from leastwise.inference.comparison.same_rows import jacobians, on_common_rows, require_same_rows, row_facts
+from leastwise.inference.degrees import rough_df_notes
+from leastwise.inference.result import Result
 from leastwise.notes import LeastwiseError, Note, counted
 
 
@@ -68,11 +70,8 @@ def compare(models: Sequence[Model], options: Sequence[Mapping[str, Any]], commo
 
 def _label(model: Model) -> str:
     extras = [text for label, text in model.details if label in ("Absorbed", "Restrictions")]
-    return "; ".join([model.plan.spec.formula, *extras, *map(repr, filter(None, [_errors(model)]))])
-
-
-def _errors(model: Model) -> Any:
-    return model.errors if isinstance(model, LikelihoodModel) else None
+    errors = [] if is_least_squares(model) else [repr(errors_of(model))]
+    return "; ".join([model.plan.spec.formula, *extras, *errors])
 
 
 def _pair(models: Sequence[Model], first: int, second: int) -> _Pair:
@@ -82,7 +81,7 @@ def _pair(models: Sequence[Model], first: int, second: int) -> _Pair:
 
 
 def _require_one_kind_of_likelihood(models: Sequence[Model], pairs: list[_Pair], shifts: list[float]) -> None:
-    limits = {repr(getattr(_errors(model), "censor", None)) for model in models}
+    limits = {repr(getattr(errors_of(model), "censor", None)) for model in models}
     if len(limits) > 1 or (limits != {"None"} and any(shifts)):
         raise LeastwiseError(
             "A censored row gives a probability and any other row a density, so these likelihoods cannot be "
@@ -93,7 +92,7 @@ def _require_one_kind_of_likelihood(models: Sequence[Model], pairs: list[_Pair],
     if not all(map(is_reml, models)):
         raise LeastwiseError("A REML likelihood cannot be compared with an ordinary one. Fit all with reml=False.")
     # REML also depends on how the columns are coded, through the determinant of their cross-products.
-    volumes = [float(np.log(np.abs(model.solution.root[model.solution.kept].diagonal())).sum()) for model in models]
+    volumes = [log_volume(model) for model in models]
     for small, large, nested in pairs:
         is_one_mean = nested is not None or models[small].plan.spec.formula == models[large].plan.spec.formula
         if not is_one_mean or models[small].rank != models[large].rank or abs(volumes[small] - volumes[large]) > 1e-8:

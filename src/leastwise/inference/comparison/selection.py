@@ -13,14 +13,8 @@ import numpy as np
 from leastwise.core.solve import tolerance_for
 from leastwise.engine.model import Model
 from leastwise.engine.threads import single_threaded_blas
-from leastwise.inference.comparison.anova import Result
-from leastwise.inference.comparison.model_kinds import (
-    has_intercept,
-    is_absorbed,
-    refitted,
-    require_unrestricted,
-    with_covariance_of,
-)
+from leastwise.inference.arguments import require_choice
+from leastwise.inference.comparison.refitting import refitted
 from leastwise.inference.comparison.submodels import (
     Score,
     Submodels,
@@ -31,6 +25,10 @@ from leastwise.inference.comparison.submodels import (
     plan_of,
 )
 from leastwise.inference.comparison.term_tests import term_position
+from leastwise.inference.covariances.choice import with_covariance_of
+from leastwise.inference.hypotheses.restricted import require_unrestricted
+from leastwise.inference.model_kinds import has_intercept, is_absorbed
+from leastwise.inference.result import Result
 from leastwise.notes import LeastwiseError, Note, counted, listing
 
 MOST_FREE_TERMS = 25
@@ -42,8 +40,7 @@ _TIE = 1e-9
 # A search is many small factorizations, which BLAS's threads only slow down.
 @single_threaded_blas()
 def stepwise(model: Model, criterion: str, direction: str, keep: Sequence[str], options: Mapping[str, Any]) -> Model:
-    if direction not in ("both", "backward", "forward"):
-        raise LeastwiseError(f"direction must be 'both', 'backward' or 'forward', not {direction!r}.")
+    require_choice(direction, "direction", ("both", "backward", "forward"))
     penalty, (space, kept) = _penalty(model, criterion), _space(model, keep, "stepwise()")
     terms = model.plan.terms
     everything = frozenset(range(len(terms)))
@@ -100,8 +97,7 @@ def subsets(model: Model, keep: Sequence[str]) -> Result:
 
 
 def _penalty(model: Model, criterion: str) -> float:
-    if str(criterion).lower() not in ("aic", "bic"):
-        raise LeastwiseError(f"criterion must be 'aic' or 'bic', not {criterion!r}.")
+    require_choice(str(criterion).lower(), "criterion", ("aic", "bic"))
     return 2.0 if criterion.lower() == "aic" else math.log(model.n)
 
 

@@ -19,8 +19,8 @@ from leastwise.engine.model import Model
 from leastwise.engine.statistic import Statistic
 from leastwise.formula.design import Design
 from leastwise.formula.plan import Plan, Term, replanned
-from leastwise.inference.comparison.model_kinds import has_intercept
 from leastwise.inference.comparison.term_tests import containing_terms
+from leastwise.inference.model_kinds import has_intercept
 
 Subset: TypeAlias = frozenset[int]
 """Positions among the full model's terms."""

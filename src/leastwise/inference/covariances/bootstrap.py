@@ -16,14 +16,15 @@ import numpy as np
 from leastwise.core.arrays import Floats, row_norms
 from leastwise.engine.model import Covariance, Model
 from leastwise.engine.rows import Rows, map_rows
+from leastwise.inference.arguments import as_generator, as_whole, require_choice
 from leastwise.inference.covariances.clusters import described, group_scores, require_clusters
 from leastwise.inference.covariances.groups import require_room, sum_by_group
-from leastwise.inference.covariances.scores import absorbed_columns, unit_of, whitened
+from leastwise.inference.covariances.scores import unit_of, whitened
 from leastwise.inference.covariances.small_sample import cluster_moments
+from leastwise.inference.model_kinds import absorbed_columns
 from leastwise.notes import LeastwiseError, Note, counted, listing, suggestion
 
 _PURPOSE = "A bootstrap"
-_KINDS = ("pairs", "residual", "wild")
 _GOLDEN = (1 + math.sqrt(5)) / 2
 _MULTIPLIERS: dict[str, tuple[Floats, Floats | None]] = {
     "rademacher": (np.array([-1.0, 1.0]), None),
@@ -56,27 +57,20 @@ def resampling(model: Model, replicates: Any, rng: Any, clusters: tuple[str, ...
     model.require_least_squares(_PURPOSE)
     if model.solution.is_perfect or model.df_resid <= 0:
         raise LeastwiseError("The fit is perfect, so a bootstrap has no residuals to resample. Add rows or drop terms.")
-    if isinstance(replicates, bool) or not isinstance(replicates, numbers.Integral) or replicates < 2:
-        raise LeastwiseError(f"replicates must be a whole number, 2 or more, not {replicates!r:.60}.")
-    require_room(int(replicates) * len(model.names), "So many replicates", "Ask for fewer.")
+    replicates = as_whole(replicates, "replicates", 2)
+    require_room(replicates * len(model.names), "So many replicates", "Ask for fewer.")
     if len(clusters) > 1:
         raise LeastwiseError(f"A bootstrap resamples one cluster column. Choose between {listing(clusters)}.")
     multipliers = "rademacher" if multipliers is None else multipliers
-    if not isinstance(multipliers, str) or multipliers not in _MULTIPLIERS:
-        hint = suggestion(str(multipliers), _MULTIPLIERS, "choices")
-        raise LeastwiseError(f"There are no multipliers {multipliers!r:.60}. {hint}")
-    try:
-        generator = np.random.default_rng(rng)
-    except (TypeError, ValueError):
-        raise LeastwiseError(f"rng must be a seed, 0 or more, or a NumPy Generator, not {rng!r:.60}.") from None
-    return Resampling(int(replicates), generator, clusters[0] if clusters else None, multipliers)
+    require_choice(multipliers, "multipliers", _MULTIPLIERS)
+    return Resampling(replicates, as_generator(rng), clusters[0] if clusters else None, multipliers)
 
 
 def bootstrap(model: Model, kind: Any, how: Resampling) -> tuple[Covariance, Floats]:
     """The covariance of the replicates, and their coefficients (replicates × design)."""
-    if not isinstance(kind, str) or kind not in _KINDS:
-        raise LeastwiseError(f"There is no bootstrap {kind!r:.60}. {suggestion(str(kind), _KINDS, 'kinds')}")
-    steps, units = {"pairs": _pairs, "residual": _residual, "wild": _wild}[kind](model, how)
+    kinds = {"pairs": _pairs, "residual": _residual, "wild": _wild}
+    require_choice(kind, "kind", kinds)
+    steps, units = kinds[kind](model, how)
     notes: tuple[Note, ...] = ()
     if lost := how.replicates - len(steps):
         problem = f"In {lost:,} of {how.replicates:,} resamples some coefficient could not be estimated"

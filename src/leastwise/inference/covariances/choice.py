@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import numbers
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 from leastwise.engine.model import Covariance, Model
+from leastwise.inference.arguments import as_whole
 from leastwise.inference.covariances.clusters import clustered
 from leastwise.inference.covariances.hac import newey_west
 from leastwise.inference.covariances.scores import heteroskedastic
@@ -60,8 +61,7 @@ def choose_covariance(vcov: Any, lags: Any, clusters: tuple[str, ...]) -> Choice
     if lags is not None:
         if kind != "HAC":
             raise LeastwiseError(f'lags belongs to vcov="HAC", and the covariance is {kind}. Leave one out.')
-        if isinstance(lags, bool) or not isinstance(lags, numbers.Integral) or lags < 0:
-            raise LeastwiseError(f"lags must be a whole number, 0 or more, not {lags!r}.")
+        lags = as_whole(lags, "lags", 0)
     if clusters and kind not in _FOR_CLUSTERS:
         raise LeastwiseError(
             f"vcov={kind!r} takes no account of clusters. With cluster, the choices are {listing(_FOR_CLUSTERS)}, "
@@ -73,7 +73,24 @@ def choose_covariance(vcov: Any, lags: Any, clusters: tuple[str, ...]) -> Choice
         raise LeastwiseError(f"cluster takes one or two columns, not {len(clusters)}. Leave one out.")
     if len(clusters) == 2 and kind not in ("CR0", "CR1"):
         raise LeastwiseError(f"vcov={kind!r} takes one cluster column. For two, use CR1 or CR0.")
-    return None if kind == "classical" else Choice(kind, None if lags is None else int(lags), clusters)
+    return None if kind == "classical" else Choice(kind, lags, clusters)
+
+
+def choice_in(options: Mapping[str, Any]) -> Choice | None:
+    """From the options that a fit keeps."""
+    return choose_covariance(options.get("vcov"), options.get("lags"), tuple(options.get("cluster") or ()))
+
+
+def with_covariance_of(model: Model, other: Model, options: Mapping[str, Any]) -> Model:
+    """`other`, with the kind of covariance that `options` gave to `model`."""
+    if model.covariance is None:
+        return other
+    if (choice := choice_in(options)) is None:
+        raise LeastwiseError(
+            f"The covariance ({model.covariance.name}) cannot be carried over to another fit. "
+            "Start from the classical fit, and ask for the covariance last."
+        )
+    return choice.applied_to(other)
 
 
 def _kind(vcov: Any, is_clustered: bool) -> str:

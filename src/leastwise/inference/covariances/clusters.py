@@ -14,14 +14,9 @@ from leastwise.core.extended import rounded
 from leastwise.engine.model import Covariance, Model
 from leastwise.engine.rows import Rows
 from leastwise.engine.threads import single_threaded_blas
+from leastwise.inference.compiling import block_rows_for, suits_kernels
 from leastwise.inference.covariances.groups import sum_by_group, summed_by
-from leastwise.inference.covariances.scores import (
-    PURPOSE,
-    block_rows_for,
-    scores_of,
-    suits_kernels,
-    to_standard_residual,
-)
+from leastwise.inference.covariances.scores import PURPOSE, scores_of, to_standard_residual
 from leastwise.notes import LeastwiseError, Note, counted, listing
 
 _FEW = 30

@@ -9,7 +9,8 @@ import numpy as np
 from leastwise.core.arrays import Floats
 from leastwise.engine.model import Covariance, Model
 from leastwise.engine.rows import Rows, map_rows
-from leastwise.inference.covariances.scores import PURPOSE, absorbed_columns, scores_of, unit_of
+from leastwise.inference.covariances.scores import PURPOSE, scores_of, unit_of
+from leastwise.inference.model_kinds import absorbed_columns
 from leastwise.notes import LeastwiseError, Note, counted
 
 

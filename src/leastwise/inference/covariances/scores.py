@@ -14,37 +14,14 @@ import numpy as np
 
 from leastwise.core.arrays import Floats
 from leastwise.core.extended import rounded
-from leastwise.core.solve import tolerance_for
 from leastwise.engine.model import Covariance, Model
 from leastwise.engine.rows import Rows, by_span
+from leastwise.inference.compiling import block_rows_for, suits_kernels
 from leastwise.inference.leverage import NEARLY_ONE, leverage
 from leastwise.notes import Note, counted, listing
 
 PURPOSE = "A robust covariance"
-_WORTH_COMPILING = 4_000_000
-_WIDEST_FOR_KERNEL = 64
 _NAMED_ROWS = 5
-
-
-def suits_kernels(model: Model, rows: int) -> bool:
-    """Whether a pass over so many rows can be compiled, and repays loading Numba."""
-    layout = model.design.layout
-    return (
-        rows * layout.size > _WORTH_COMPILING
-        and type(model) is Model
-        and not layout.slots
-        and layout.dense <= _WIDEST_FOR_KERNEL
-        and model.solution.row_error <= tolerance_for(model.statistic.tally.used)
-    )
-
-
-def block_rows_for(model: Model, compiled: bool) -> int | None:
-    """A kernel keeps to the cache by itself, so it takes whole spans unless columns must be computed first."""
-    return (2**17 if model.plan.is_plain else 2**15) if compiled else None
-
-
-def absorbed_columns(model: Model) -> tuple[str, ...]:
-    return getattr(model, "absorbed", ())
 
 
 def unit_of(model: Model) -> float:

@@ -15,8 +15,9 @@ from leastwise.engine.model import Covariance, Model
 from leastwise.engine.rows import Rows
 from leastwise.inference.covariances.clusters import described, group_scores, require_clusters
 from leastwise.inference.covariances.groups import MOST_NUMBERS, GroupSums, require_room, sum_by_group, summed_by
-from leastwise.inference.covariances.scores import PURPOSE, absorbed_columns, unknown_directions, whitened
+from leastwise.inference.covariances.scores import PURPOSE, unknown_directions, whitened
 from leastwise.inference.leverage import NEARLY_ONE
+from leastwise.inference.model_kinds import absorbed_columns
 from leastwise.notes import LeastwiseError, Note, counted, listing
 
 _CHUNK = 2**20

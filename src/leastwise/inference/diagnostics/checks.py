@@ -8,17 +8,17 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral, Real
 from typing import Literal
 
 from leastwise.core.distributions import f_quantile, t_log10_p
 from leastwise.engine.model import Model
+from leastwise.inference.arguments import as_probability, as_whole
 from leastwise.inference.diagnostics import residual_tests as tests
 from leastwise.inference.diagnostics.collinearity import main_effect_inflations
-from leastwise.inference.diagnostics.influence import has_leverage, is_absorbed, require_projection
 from leastwise.inference.diagnostics.residual_sums import ResidualSums, residual_sums
 from leastwise.inference.diagnostics.residual_tests import Test
-from leastwise.notes import LeastwiseError, counted, listing
+from leastwise.inference.model_kinds import has_leverage, is_absorbed, require_projection
+from leastwise.notes import counted, listing
 
 Status = Literal["ok", "negligible", "allowed for", "problem", "not tested"]
 
@@ -63,16 +63,13 @@ class Finding:
 
 def findings(model: Model, alpha: float, lags: int) -> list[Finding]:
     require_projection(model, "check()")
-    if isinstance(alpha, bool) or not isinstance(alpha, Real) or not 0 < alpha < 1:
-        raise LeastwiseError(f"alpha must be between 0 and 1, such as 0.01, not {alpha!r}.")
-    if isinstance(lags, bool) or not isinstance(lags, Integral) or not 1 <= lags <= _MOST_LAGS:
-        raise LeastwiseError(f"lags must be a whole number from 1 to {_MOST_LAGS}, not {lags!r}.")
+    alpha, lags = as_probability(alpha, "alpha", 0.01), as_whole(lags, "lags", 1, _MOST_LAGS)
     model.rows_for("check()")
     if not model.sigma > 0:
         reason = "The fit is perfect, so there are no residuals to test."
         untested = [Finding(c, "not tested", reason) for c in ("linearity", "variance", "independence", "normality")]
         return [*untested, _collinearity(model), Finding("influence", "not tested", reason)]
-    sums = residual_sums(model, int(lags), alpha, deletions=has_leverage(model))
+    sums = residual_sums(model, lags, alpha, deletions=has_leverage(model))
     return [
         *(_unless_masked(check(model, sums, alpha), sums) for check in (_linearity, _variance, _independence)),
         _normality(model, sums, alpha),

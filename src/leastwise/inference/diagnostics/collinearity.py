@@ -12,7 +12,7 @@ from leastwise.core.extended import rounded
 from leastwise.core.factorization import Factorization, factorize
 from leastwise.engine.model import Model
 from leastwise.formula.plan import Term
-from leastwise.inference.diagnostics.influence import is_absorbed, require_projection
+from leastwise.inference.model_kinds import is_absorbed, require_projection
 from leastwise.notes import Note
 
 

@@ -16,10 +16,10 @@ from leastwise.data.factor import Levels
 from leastwise.engine.model import Model
 from leastwise.engine.rows import Rows, map_rows
 from leastwise.error_models.model import LikelihoodModel
-from leastwise.inference.coefficients import require_level
+from leastwise.inference.arguments import require_level
 from leastwise.inference.diagnostics.clouds import Cloud, Points, clouds
-from leastwise.inference.diagnostics.influence import is_absorbed
 from leastwise.inference.diagnostics.views import jittered
+from leastwise.inference.model_kinds import is_absorbed
 from leastwise.inference.prediction.reference_grid import Grid, averaged_design, reference_grid, require_predictor
 from leastwise.notes import LeastwiseError
 

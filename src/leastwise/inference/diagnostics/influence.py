@@ -16,7 +16,9 @@ from leastwise.core.lazy import cached_property
 from leastwise.core.summing import Precision, is_worth_compiling
 from leastwise.engine.model import Model
 from leastwise.engine.rows import Rows, by_span, sum_rows
+from leastwise.inference.arguments import as_names
 from leastwise.inference.leverage import NEARLY_ONE, leverage
+from leastwise.inference.model_kinds import is_absorbed, require_projection
 from leastwise.notes import LeastwiseError, Note, counted, suggestion
 
 COLUMNS = (
@@ -28,36 +30,6 @@ _PURPOSE = "influence()"
 _DOMINANT = 1e-4
 # Below this share, what is left is rounding: of a subtraction, and of a fresh sum over the other rows.
 _NOISE, _NOISE_OF_SUM = 1e-13, 1e-28
-
-
-def is_absorbed(model: Model) -> bool:
-    """Whether the mean has parameters beyond the listed columns."""
-    return model.rank > model.solution.rank
-
-
-def require_projection(model: Model, purpose: str) -> None:
-    """Refuse unless the fitted values are the projection that `leverage` describes."""
-    (model.require_least_squares if is_absorbed(model) else model.require_plain)(purpose)
-
-
-def is_projection(model: Model) -> bool:
-    """Not so for restricted fits and other likelihoods."""
-    try:
-        require_projection(model, "This")
-    except LeastwiseError:
-        return False
-    return True
-
-
-def has_leverage(model: Model) -> bool:
-    """A projection has, unless it absorbs several factors with very many levels."""
-    if not is_absorbed(model):
-        return is_projection(model)
-    from leastwise.engine.absorb.model import AbsorbedModel
-
-    assert isinstance(model, AbsorbedModel)
-    system = model.absorption.system
-    return len(model.absorbed) == 1 or (system is not None and system.has_leverage)
 
 
 def pearson(rows: Rows) -> Floats:
@@ -175,7 +147,7 @@ class Influence:
 
     def __init__(self, model: Model, columns: str | Sequence[str] | None, dfbetas: bool) -> None:
         require_projection(model, _PURPOSE)
-        self.names = COLUMNS if columns is None else [columns] if isinstance(columns, str) else list(columns)
+        self.names = COLUMNS if columns is None else as_names(columns, "columns")
         for name in self.names:
             if name not in COLUMNS:
                 hint = "Pass dfbetas=True." if name == "dfbetas" else suggestion(str(name), COLUMNS)

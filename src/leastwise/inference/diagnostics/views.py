@@ -19,7 +19,8 @@ from leastwise.error_models.laplace import LaplaceModel
 from leastwise.error_models.location_scale.fitting import LocationScaleModel
 from leastwise.formula.plan import Term
 from leastwise.inference.diagnostics.clouds import Cloud, Points, clouds, shifted
-from leastwise.inference.diagnostics.influence import Deletions, has_leverage, pearson, require_projection
+from leastwise.inference.diagnostics.influence import Deletions, pearson
+from leastwise.inference.model_kinds import absorbed_columns, has_leverage, require_projection
 from leastwise.notes import LeastwiseError, suggestion
 
 
@@ -113,7 +114,7 @@ def additive_column(model: Model, name: str) -> list[Term]:
     terms = additive_terms(model)
     if name in terms:
         return terms[name]
-    if name in model.plan.predictor_columns and name not in getattr(model, "absorbed", ()):
+    if name in model.plan.predictor_columns and name not in absorbed_columns(model):
         raise LeastwiseError(
             f"{name!r} has no effect of its own to draw, as it is in an interaction, an offset or a term with "
             f"another column. Use plot_fit({name!r}), or plot_added_variable()."

@@ -7,13 +7,15 @@ import numpy as np
 
 from leastwise.engine.model import Model
 from leastwise.inference.coefficients import t_tests
+from leastwise.inference.degrees import degrees_for
 from leastwise.inference.hypotheses.coefficient_text import read_expression
-from leastwise.inference.hypotheses.linear import degrees_for, not_estimable, texts_in
+from leastwise.inference.hypotheses.linear import not_estimable, texts_in
+from leastwise.inference.result import Result
 from leastwise.notes import LeastwiseError, Note
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def delta_method(model: Model, given: Sequence[Any], level: float) -> tuple[dict[str, Any], list[Note]]:
+def delta_method(model: Model, given: Sequence[Any], level: float) -> Result:
     """A table's columns, with a row for each expression, and the notes on it."""
     if not (texts := texts_in(given)):
         raise LeastwiseError('Give one or more expressions as text, such as "a / b".')
@@ -33,4 +35,4 @@ def delta_method(model: Model, given: Sequence[Any], level: float) -> tuple[dict
     degrees = [degrees_for(model, gradient[None]) for gradient in gradients]
     notes += dict.fromkeys(note for _, caveats in degrees for note in caveats)
     tests = t_tests(values, errors, np.array([df for df, _ in degrees], dtype=float), level)
-    return {"term": texts} | tests._asdict(), notes
+    return Result({"term": texts} | tests._asdict(), notes)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +12,9 @@ from leastwise.core.arrays import Floats
 from leastwise.core.distributions import chi2_log10_p, chi2_p_value, f_log10_p, f_p_value
 from leastwise.engine.model import Model
 from leastwise.error_models.model import LikelihoodModel
+from leastwise.inference.arguments import as_numbers
 from leastwise.inference.coefficients import wald_statistic
+from leastwise.inference.degrees import degrees_for
 from leastwise.inference.hypotheses.coefficient_text import read_equations
 from leastwise.inference.hypotheses.constraints import Echelon, Equations, orthonormalized_in_doubles
 from leastwise.inference.hypotheses.restricted import Restricted
@@ -51,22 +52,6 @@ class Tests(NamedTuple):
 
     def columns(self) -> dict[str, list[Any]]:
         return {name: [getattr(row, name) for row in self.rows] for name in Test._fields}
-
-
-def as_numbers(given: Any, what: str) -> Floats:
-    try:
-        array = np.asarray(given)
-        if array.dtype.kind in "biufO" and given is not None:
-            return array.astype(np.float64)
-    except (TypeError, ValueError, OverflowError):
-        pass
-    raise LeastwiseError(f"{what} must hold only real numbers, in rows of one length, not {given!r:.60}.")
-
-
-def as_positive(given: Any, what: str) -> float:
-    if isinstance(given, bool) or not isinstance(given, Real) or not 0 < as_numbers(given, what) < math.inf:
-        raise LeastwiseError(f"{what} must be a finite number above 0, not {given!r:.60}.")
-    return float(given)
 
 
 def texts_in(given: Sequence[Any]) -> list[str] | None:
@@ -146,22 +131,6 @@ def hypothesis(model: Model, given: Sequence[Any], values: Any = None) -> Hypoth
         notes.append(Note("redundant", message, f"That leaves {counted(len(independent), 'equation')}.", warns=True))
     kept = Equations(matrix[independent], sides[independent], tuple(labels[index] for index in independent))
     return Hypothesis(kept, echelon, tuple(notes))
-
-
-def degrees_for(model: Model, matrix: Floats) -> tuple[float, tuple[Note, ...]]:
-    """The denominator's degrees of freedom. CR2 has its own for each coefficient."""
-    own = None if model.covariance is None else model.covariance.coefficient_df
-    if own is None:
-        return model.df, ()
-    if len(columns := np.flatnonzero(matrix.any(axis=0))) == 1:
-        return float(own[columns[0]]), ()
-    note = Note(
-        "cluster_df",
-        f"Satterthwaite's degrees of freedom are known for single coefficients only, so this uses {model.df:g}.",
-        "With few or unequal clusters the p-value may be too small.",
-        warns=True,
-    )
-    return model.df, (note,)
 
 
 def classical_statistics(ratio: Any, n: int) -> dict[str, Any]:

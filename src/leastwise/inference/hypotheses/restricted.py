@@ -93,6 +93,15 @@ class Restricted(Model):
         raise LeastwiseError(f"{purpose} is not available for a restricted fit. Use the fit without restrictions.")
 
 
+def is_restricted(model: Model) -> bool:
+    return isinstance(model, Restricted)
+
+
+def require_unrestricted(model: Model, purpose: str) -> None:
+    if is_restricted(model):
+        model.require_plain(purpose)
+
+
 def unrestricted(model: Model) -> Model:
     return model.free if isinstance(model, Restricted) else model
 

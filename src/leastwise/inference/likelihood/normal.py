@@ -11,6 +11,7 @@ import numpy as np
 from leastwise.core.arrays import Floats
 from leastwise.core.extended import subtract
 from leastwise.engine.model import Model
+from leastwise.error_models.model import log_volume
 from leastwise.inference.coordinates import cross_products, displacement, precise_coef
 from leastwise.inference.hypotheses.restricted import unrestricted
 
@@ -71,10 +72,8 @@ def reml_log_likelihood(model: Model, sigma2: float | None = None) -> float:
     solution, df = model.solution, model.df_resid
     sigma = (model.sigma or math.nan) if sigma2 is None else math.sqrt(sigma2)
     length = solution.residual_norm / sigma
-    # The root is triangular, so its diagonal gives −½ log det XᵀWX.
-    determinant = float(np.log(np.abs(solution.root[solution.kept].diagonal())).sum())
     constant = model.statistic.tally.log_weights - df * math.log(2 * math.pi)
-    return (constant - length * length) / 2 - df * math.log(sigma) + determinant
+    return (constant - length * length) / 2 - df * math.log(sigma) + log_volume(model)
 
 
 def aicc(model: Model) -> float:

@@ -12,8 +12,9 @@ import numpy as np
 from leastwise.core.arrays import Floats
 from leastwise.core.distributions import chi2_quantile
 from leastwise.engine.model import Model
-from leastwise.error_models.model import LikelihoodModel
-from leastwise.inference.coefficients import coefficient_tests, require_level
+from leastwise.error_models.model import LikelihoodModel, is_least_squares, parameters_of
+from leastwise.inference.arguments import require_level
+from leastwise.inference.coefficients import coefficient_tests
 from leastwise.inference.likelihood.normal import ml_standard_errors, sigma_ml
 from leastwise.notes import LeastwiseError
 
@@ -159,15 +160,13 @@ def profile_interval(model: Model, parameter: int | None, level: float = 0.95) -
 
 def sigma_interval(model: Model, level: float = 0.95) -> tuple[float, float]:
     """The exact interval, from RSS / σ² ~ χ²(n − p), or another error model's own."""
-    if isinstance(model, LikelihoodModel):
-        if model.own[0].name != "sigma":
-            raise LeastwiseError("σ follows a formula here. error_parameters() gives its coefficients' intervals.")
-        return model.own[0].interval(require_level(level))
-    require_classical(model, "The interval for σ")
-    tail = (1 - require_level(level)) / 2
-    length = model.solution.residual_norm or math.nan
-    low, high = length / np.sqrt(chi2_quantile([1 - tail, tail], model.df_resid))
-    return float(low), float(high)
+    if is_least_squares(model):
+        require_classical(model, "The interval for σ")
+    sigma = parameters_of(model)[0]
+    if sigma.name != "sigma":
+        raise LeastwiseError("σ follows a formula here. error_parameters() gives its coefficients' intervals.")
+    interval = sigma.interval(require_level(level))
+    return (math.nan, math.nan) if model.solution.is_perfect else interval
 
 
 def exact_beside_likelihood(model: Model, level: float) -> dict[str, Any]:

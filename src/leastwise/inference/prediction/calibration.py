@@ -13,16 +13,15 @@ from leastwise.engine.model import Model
 from leastwise.error_models.inverse import inverse_limits
 from leastwise.error_models.model import LikelihoodModel
 from leastwise.formula import expressions as ex
-from leastwise.inference.coefficients import require_level
-from leastwise.inference.covariances.scores import absorbed_columns
+from leastwise.inference.arguments import require_level
+from leastwise.inference.model_kinds import absorbed_columns
 from leastwise.inference.prediction.extent import extent_of
 from leastwise.inference.prediction.logarithms import logarithm_in
+from leastwise.inference.result import Result
 from leastwise.notes import LeastwiseError, Note, counted
 
 
-def calibrate(
-    model: Model, samples: Any, level: float, weights: Any, is_mean: bool
-) -> tuple[dict[str, Any], list[Note]]:
+def calibrate(model: Model, samples: Any, level: float, weights: Any, is_mean: bool) -> Result:
     """A row for each sample, with Fieller's interval, which is exact for a straight line with normal errors."""
     _require_line(model, is_mean)
     level, readings = require_level(level), _readings(model, samples)
@@ -56,7 +55,7 @@ def calibrate(
         low, high = extent["ranges"].get(variable.expression.columns[0], (0, 1))
         outside = (estimate < low) | (estimate > high)
     columns = {"replicates": [len(sample) for sample in readings], "estimate": estimate, "std_error": std_error}
-    return columns | {"lower": lower, "upper": upper, "df": df, "extrapolated": outside}, notes
+    return Result(columns | {"lower": lower, "upper": upper, "df": df, "extrapolated": outside}, notes)
 
 
 def _require_line(model: Model, is_mean: bool) -> None:

@@ -16,7 +16,7 @@ from leastwise.core.arrays import Floats, Mask
 from leastwise.core.extended import rounded
 from leastwise.engine.model import Model
 from leastwise.engine.rows import Rows, by_span
-from leastwise.inference.covariances.scores import block_rows_for, suits_kernels
+from leastwise.inference.compiling import block_rows_for, suits_kernels
 from leastwise.inference.prediction.logarithms import logarithm_in
 from leastwise.notes import LeastwiseError
 

@@ -18,8 +18,9 @@ from leastwise.engine.model import Model
 from leastwise.engine.rows import Rows, by_span
 from leastwise.error_models.model import LikelihoodModel
 from leastwise.formula.plan import request_for
-from leastwise.inference.coefficients import require_level
-from leastwise.inference.covariances.scores import absorbed_columns, block_rows_for, suits_kernels
+from leastwise.inference.arguments import as_positive, require_choice, require_level
+from leastwise.inference.compiling import block_rows_for, suits_kernels
+from leastwise.inference.model_kinds import absorbed_columns
 from leastwise.inference.prediction.extent import Extent, extent_of, fitted_and_squares, is_outside, length_unit
 from leastwise.inference.prediction.logarithms import Logarithm, logarithm_in
 from leastwise.notes import LeastwiseError, Note, counted, listing
@@ -93,10 +94,10 @@ class Predictions:
     """The predictions for `new`, or for the fitted rows. `notes` is complete once `batches` is exhausted."""
 
     def __init__(self, model: Model, new: Source | None, wanted: Wanted) -> None:
-        _require_choice("interval", wanted.interval, (None, "confidence", "prediction"))
-        _require_choice("scale", wanted.scale, ("model", "original"))
-        _require_choice("correction", wanted.correction, (None, "normal", "smearing", "none"))
-        _require_choice("flag_extrapolation", wanted.flag, (None, True, False))
+        require_choice(wanted.interval, "interval", (None, "confidence", "prediction"))
+        require_choice(wanted.scale, "scale", ("model", "original"))
+        require_choice(wanted.correction, "correction", (None, "normal", "smearing", "none"))
+        require_choice(wanted.flag, "flag_extrapolation", (None, True, False))
         quantile = float(t_quantile((1 + require_level(wanted.level)) / 2, model.df))
         logarithm, correction = _retransformation(model, wanted)
         self.notes: list[Note] = []
@@ -152,12 +153,6 @@ class Predictions:
             self.notes.append(Note("not_estimable", message, remedy, warns=True))
 
 
-def _require_choice(option: str, given: Any, choices: tuple[Any, ...]) -> None:
-    if not any(type(given) is type(choice) and given == choice for choice in choices):
-        named = [repr(choice) for choice in choices if choice is not None]
-        raise LeastwiseError(f"{option} must be {', '.join(named[:-1])} or {named[-1]}, not {given!r:.60}.")
-
-
 def _retransformation(model: Model, wanted: Wanted) -> tuple[Logarithm | None, str | None]:
     if wanted.scale == "model":
         if wanted.correction is not None:
@@ -195,9 +190,7 @@ def _weights(
             "weights takes a column's name, an array or one number."
         )
     if isinstance(given, numbers.Real):
-        if not 0 < float(given) < math.inf:
-            raise LeastwiseError(f"A weight must be a finite number above 0, not {given!r}.")
-        return float(given), source
+        return as_positive(given, "A weight"), source
     if not isinstance(given, str):
         given, source = _GIVEN_WEIGHTS, with_columns(source, {_GIVEN_WEIGHTS: given})
     return given, source

@@ -12,9 +12,10 @@ from leastwise.core.arrays import Floats
 from leastwise.core.distributions import t_quantile
 from leastwise.core.studentized_range import range_p_value, range_quantile
 from leastwise.engine.model import Model
+from leastwise.inference.arguments import require_choice
 from leastwise.inference.coefficients import TTests, t_tests
-from leastwise.inference.comparison.anova import Result
-from leastwise.inference.comparison.model_kinds import combination_df, is_absorbed, rough_df_notes
+from leastwise.inference.degrees import combination_df, rough_df_notes
+from leastwise.inference.model_kinds import is_absorbed
 from leastwise.inference.prediction.reference_grid import (
     Grid,
     averaged_design,
@@ -23,6 +24,7 @@ from leastwise.inference.prediction.reference_grid import (
     require_predictor,
     require_room,
 )
+from leastwise.inference.result import Result
 from leastwise.notes import LeastwiseError, Note, counted, listing
 
 ADJUSTMENTS = ("tukey", "holm", "bonferroni", "none")
@@ -45,8 +47,7 @@ def marginal_means(model: Model, of: Sequence[str], by: Sequence[str], at: Mappi
 def pairwise(
     model: Model, of: Sequence[str], by: Sequence[str], at: Mapping[str, Any], adjust: str, level: float
 ) -> Result:
-    if adjust not in ADJUSTMENTS:
-        raise LeastwiseError(f"adjust must be one of {listing([*map(repr, ADJUSTMENTS)])}, not {adjust!r}.")
+    require_choice(adjust, "adjust", ADJUSTMENTS)
     grid, of, by, notes = _prepared(model, of, by, at)
     count, families = (math.prod(len(grid[name]) for name in names) for names in (of, by))
     if count < 2:

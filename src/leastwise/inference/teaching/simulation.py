@@ -19,8 +19,9 @@ from leastwise.core.lazy import cached_property
 from leastwise.engine.model import Model
 from leastwise.engine.rows import Rows, map_rows
 from leastwise.engine.threads import in_order
+from leastwise.inference.arguments import require_choice
 from leastwise.inference.hypotheses.linear import classical_statistics
-from leastwise.notes import LeastwiseError, suggestion
+from leastwise.notes import LeastwiseError
 
 _BLOCK = 2**17
 _COPIES = (2, 4, 8, 16)
@@ -50,8 +51,7 @@ def errors_named(name: str, df: float | None) -> Errors:
         "uniform": Errors("uniform", lambda rng, size: rng.uniform(-math.sqrt(3), math.sqrt(3), size), math.nan),
         "exponential": Errors("exponential (skewed)", lambda rng, size: rng.standard_exponential(size) - 1, math.nan),
     }
-    if not isinstance(name, str) or name.casefold() not in known:
-        raise LeastwiseError(f"There is no distribution {name!r:.60}. {suggestion(str(name), known, 'choices')}")
+    require_choice(str(name).casefold(), "distribution", known)
     if df is not None and name.casefold() != "t":
         raise LeastwiseError(f'df belongs to the distribution "t", not {name!r}. Leave one out.')
     if nu <= 2:

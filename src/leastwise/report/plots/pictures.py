@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from matplotlib.axes import Axes
 
 from leastwise.engine.model import Model
+from leastwise.inference.arguments import as_names
 from leastwise.inference.coefficients import coefficient_tests
 from leastwise.inference.diagnostics import views
 from leastwise.notes import LeastwiseError, suggestion
@@ -70,7 +71,7 @@ def added_variable_pictures(model: Model, terms: Names) -> list[Picture]:
 
 
 def partial_residual_pictures(model: Model, predictors: Names) -> list[Picture]:
-    names = list(views.additive_terms(model) if predictors is None else _several(predictors))
+    names = list(views.additive_terms(model) if predictors is None else as_names(predictors, "predictors"))
     _require_room(len(names), MOST_PANELS, "predictors outside interactions")
     return [
         Picture(f"Partial residuals for {name}", partial(effects.partial_residuals, model, name, cloud))
@@ -84,14 +85,11 @@ def design_columns(model: Model, terms: Names) -> list[int]:
         return list(range(model.plan.intercept and len(model.names) > 1, len(model.names)))
     known = {term.name: columns.tolist() for term, columns in model.design.term_columns.items()}
     known |= {name: [column] for column, name in enumerate(model.names)}
-    for name in _several(terms):
+    names = as_names(terms, "terms")
+    for name in names:
         if name not in known:
             raise LeastwiseError(f"There is no term {name!r}. {suggestion(str(name), known, 'terms')}")
-    return list(dict.fromkeys(column for name in _several(terms) for column in known[name]))
-
-
-def _several(names: str | Sequence[str]) -> Sequence[str]:
-    return [names] if isinstance(names, str) else names
+    return list(dict.fromkeys(column for name in names for column in known[name]))
 
 
 def _require_room(count: int, most: int, what: str) -> None:

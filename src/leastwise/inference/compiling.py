@@ -1,0 +1,24 @@
+"""When a pass over the rows goes to a compiled kernel."""
+
+from leastwise.core.solve import tolerance_for
+from leastwise.engine.model import Model
+
+_WORTH_COMPILING = 4_000_000
+_WIDEST_FOR_KERNEL = 64
+
+
+def suits_kernels(model: Model, rows: int) -> bool:
+    """Whether a pass over so many rows can be compiled, and repays loading Numba."""
+    layout = model.design.layout
+    return (
+        rows * layout.size > _WORTH_COMPILING
+        and type(model) is Model
+        and not layout.slots
+        and layout.dense <= _WIDEST_FOR_KERNEL
+        and model.solution.row_error <= tolerance_for(model.statistic.tally.used)
+    )
+
+
+def block_rows_for(model: Model, compiled: bool) -> int | None:
+    """A kernel keeps to the cache by itself, so it takes whole spans unless columns must be computed first."""
+    return (2**17 if model.plan.is_plain else 2**15) if compiled else None
