@@ -245,3 +245,16 @@ def test_a_job_too_large_for_memory_is_refused(monkeypatch):
     monkeypatch.setattr(groups, "MOST_NUMBERS", 600)
     with pytest.raises(lw.LeastwiseError, match=r"240 rows would hold"):
         lw.fit("y ~ x + z", panel()).bootstrap(replicates=9)
+
+
+@pytest.mark.parametrize("as_text", [(False, True, False), (True, False, True), (False, False, True)])
+def test_a_group_is_one_group_whether_a_table_has_it_as_a_number_or_as_text(as_text):
+    rng = np.random.default_rng(0)
+    whole = pl.DataFrame(
+        {"x": rng.normal(size=90), "y": rng.normal(size=90), "g": np.arange(90) // 20 + np.arange(90) % 4}
+    )
+    parts = [whole[30 * i : 30 * i + 30].cast({"g": pl.String if text else pl.Int64}) for i, text in enumerate(as_text)]
+    want = lw.fit("y ~ x", whole, cluster="g")
+    got = lw.fit("y ~ x", parts[0], cluster="g").update(parts[1]).update(parts[2])
+    assert_close(got.se, want.se)
+    assert_close(got.cross_validate("g").mse, want.cross_validate("g").mse)

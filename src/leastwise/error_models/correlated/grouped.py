@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from leastwise.core.arrays import Floats, Ints
-from leastwise.data.factor import Factor, Level, Levels
+from leastwise.data.factor import Factor, Level
 from leastwise.engine.model import Model
 from leastwise.engine.rows import Rows, map_rows
 from leastwise.error_models.model import standard_rows
+from leastwise.error_models.numbering import Numbering
 
 CHUNK_NUMBERS = 2**22
 
@@ -35,9 +36,7 @@ def _block(unit: float, by: str | None, extra: str | None, rows: Rows) -> tuple[
 
 def chunks(model: Model, unit: float, by: str | None, extra: str | None, whole: bool = False) -> Iterator[Chunk]:
     """The rows in their order. With `whole`, there is just one chunk."""
-    number_of: dict[Level, int] = {}
-    levels: Levels | None = None
-    numbers = np.zeros(0, dtype=np.intp)
+    numbering = Numbering()
     held: list[tuple[Floats, Ints, Any]] = []
     size = 0
 
@@ -46,16 +45,14 @@ def chunks(model: Model, unit: float, by: str | None, extra: str | None, whole: 
             None if part[0] is None else np.concatenate(part, axis=-1) for part in zip(*held, strict=True)
         )
         held.clear()
-        return Chunk(rows, groups, values, list(number_of) or [""])  # type: ignore[arg-type]
+        return Chunk(rows, groups, values, list(numbering.levels) or [""])  # type: ignore[arg-type]
 
     for rows, labels, values in map_rows(model, partial(_block, unit, by, extra), "The correlation"):
-        if labels is not None and labels.levels is not levels:
-            levels = labels.levels
-            numbers = np.array([number_of.setdefault(level, len(number_of)) for level in levels.values])
-        held.append((rows, np.zeros(rows.shape[1], dtype=np.intp) if labels is None else numbers[labels.codes], values))
+        groups = np.zeros(rows.shape[1], np.intp) if labels is None else numbering.numbers(labels.levels)[labels.codes]
+        held.append((rows, groups, values))
         size += rows.size
         # Each chunk also costs time in proportion to the groups, so it must not be smaller than they are.
-        if not whole and size >= max(CHUNK_NUMBERS, len(number_of) * len(rows)):
+        if not whole and size >= max(CHUNK_NUMBERS, len(numbering.levels) * len(rows)):
             size = 0
             yield chunk()
     if held:

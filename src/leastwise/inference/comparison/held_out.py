@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from leastwise.core.arrays import Floats, Ints
+from leastwise.data.factor import Factor
 from leastwise.engine.model import Model
 from leastwise.engine.rows import Rows, map_rows, sum_rows
+from leastwise.error_models.numbering import Numbering
 from leastwise.inference.leverage import NEARLY_ONE, leverage
 from leastwise.inference.result import Result
 from leastwise.notes import LeastwiseError, Note, counted, listing
@@ -66,7 +68,8 @@ def cross_validate(model: Model, folds: int | str, rng: np.random.Generator) -> 
     if lost := [name for name, value in zip(names, sum_sq, strict=True) if math.isnan(value)]:
         message = f"The other folds cannot predict fold {listing(lost)}, which alone has some level or column."
         notes.append(Note("fold_not_estimable", message, "Merge rare levels, or use more folds.", warns=True))
-    return Result({"fold": names, "n": n, "sum_sq": sum_sq, "mse": sum_sq / n}, notes)
+    folds_named = names if len({isinstance(name, str) for name in names}) == 1 else list(map(str, names))
+    return Result({"fold": folds_named, "n": n, "sum_sq": sum_sq, "mse": sum_sq / n}, notes)
 
 
 def _held_out(sums: Floats) -> float:
@@ -95,14 +98,17 @@ def _weighted(rows: Rows) -> Floats:
 
 
 def _by_column(model: Model, name: str) -> Iterator[_Folded]:
-    def folded(rows: Rows) -> _Folded:
+    def folded(rows: Rows) -> tuple[Factor, Floats, Floats | None]:
         factor = rows.labels(name)
         if (missing := factor.codes < 0).any():
             where = rows.complete.where(int(missing.argmax()))
             raise LeastwiseError(f"The fold {name!r} is missing in {where}. Give every fitted row a fold.")
-        return factor.levels.values, factor.codes, _weighted(rows) * np.sqrt(_or_one(rows.counts)), rows.counts
+        return factor, _weighted(rows) * np.sqrt(_or_one(rows.counts)), rows.counts
 
-    return map_rows(model, folded, "cross_validate()", also=[name])
+    numbering = Numbering()
+    for factor, values, counts in map_rows(model, folded, "cross_validate()", also=[name]):
+        labels = [numbering.levels[number] for number in numbering.numbers(factor.levels).tolist()]
+        yield labels, factor.codes, values, counts
 
 
 def _at_random(model: Model, folds: int, rng: np.random.Generator) -> Iterator[_Folded]:

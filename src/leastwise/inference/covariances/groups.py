@@ -13,6 +13,7 @@ from leastwise.core.arrays import Floats, Ints
 from leastwise.data.factor import Level, Levels
 from leastwise.engine.model import Model
 from leastwise.engine.rows import Rows, by_span
+from leastwise.error_models.numbering import Numbering
 from leastwise.notes import LeastwiseError
 
 Summarise: TypeAlias = Callable[[Rows, Ints, int], Floats]
@@ -53,13 +54,13 @@ def sum_by_group(
     model: Model, columns: Sequence[str], summarise: Summarise, purpose: str, block_rows: int | None = None
 ) -> GroupSums:
     """One pass that sums within each level of one column, or within each pair of levels of two."""
-    registers = [_Register() for _ in columns]
+    numberings = [Numbering() for _ in columns]
     totals = _ByLevel() if len(columns) == 1 else _ByPair()
     work = partial(_parts_of_span, tuple(columns), summarise)
     for parts in by_span(model, work, purpose, also=columns, block_rows=block_rows):
         for levels, codes, sums in parts:
-            totals.add([r.numbers(own)[c] for r, own, c in zip(registers, levels, codes, strict=True)], sums)
-    return GroupSums(*totals.finish(), [register.levels() for register in registers])
+            totals.add([n.numbers(own)[c] for n, own, c in zip(numberings, levels, codes, strict=True)], sums)
+    return GroupSums(*totals.finish(), [numbering.levels for numbering in numberings])
 
 
 def _parts_of_span(
@@ -101,28 +102,6 @@ def _compacted(cells: Ints, possible: int) -> tuple[Ints, Ints]:
     used[cells] = True
     present = np.flatnonzero(used)
     return present, cells if len(present) == possible else (np.cumsum(used, dtype=np.int32) - 1).take(cells)
-
-
-class _Register:
-    """Numbers the levels of one column in the order in which the tables bring them."""
-
-    def __init__(self) -> None:
-        self._first: tuple[Level, ...] = ()
-        self._number_of: dict[Level, int] = {}
-        self._latest: Levels | None = None
-        self._numbers: Ints = np.arange(0)
-
-    def numbers(self, levels: Levels) -> Ints:
-        if self._latest is None:
-            self._first, self._numbers = levels.values, np.arange(len(levels))
-        elif levels is not self._latest and levels.values != self._latest.values:
-            known = self._number_of = self._number_of or {level: i for i, level in enumerate(self._first)}
-            self._numbers = np.array([known.setdefault(level, len(known)) for level in levels.values], dtype=np.int64)
-        self._latest = levels
-        return self._numbers
-
-    def levels(self) -> Sequence[Level]:
-        return list(self._number_of) or self._first
 
 
 def require_room(numbers: int, job: str, remedy: str) -> None:

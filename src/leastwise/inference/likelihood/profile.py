@@ -20,7 +20,7 @@ from leastwise.notes import LeastwiseError
 
 _NEWTON_STEPS = 100
 _DOUBLINGS = 20
-_CONTOUR_POINTS = 361
+_CURVE_POINTS, _CONTOUR_POINTS = 201, 361
 # Each point of another error model's profile is a fit.
 _SEARCHED_POINTS = 41
 
@@ -198,9 +198,7 @@ def _heights(model: Model, parameter: int | None, values: Floats) -> Floats:
     return model.loglik - model.n / 2 * fall
 
 
-def profile_curve(
-    model: Model, parameter: int | None, *, level: float = 0.95, values: Floats | None = None, points: int = 201
-) -> Profile:  # fmt: skip
+def profile_curve(model: Model, parameter: int | None, *, level: float = 0.95, values: Floats | None = None) -> Profile:
     """ℓ at each value of a parameter, maximised over all the others. The default values cover the interval."""
     _require_curve(model, parameter)
     deviance = float(chi2_quantile(require_level(level), 1))
@@ -210,11 +208,11 @@ def profile_curve(
         if values is None:
             unit = model.sigma * model.solution.spreads[parameter]
             below, above = np.nan_to_num(np.subtract(interval, estimate) / unit, posinf=10, neginf=-10)
-            values = estimate + 1.4 * unit * np.linspace(below, above, min(points, _SEARCHED_POINTS))
+            values = estimate + 1.4 * unit * np.linspace(below, above, _SEARCHED_POINTS)
         heights, cutoff = np.array([height(value) for value in values]), model.loglik - deviance / 2
         return Profile(_name(model, parameter), values, heights, estimate, model.loglik, cutoff, interval, level)
     if values is None:
-        values = np.linspace(*_reach(model, parameter, 2 * deviance), points)
+        values = np.linspace(*_reach(model, parameter, 2 * deviance), _CURVE_POINTS)
     heights = _heights(model, parameter, values)
     return Profile(
         _name(model, parameter), values, heights, _estimate(model, parameter), model.loglik,
