@@ -51,12 +51,8 @@ def test_estimates_and_errors_survive_rounding_at_any_scale():
     for spread in (1, 4, 30):
         values = rng.normal(size=300) * 10 ** rng.uniform(-spread, spread, 300)
         errors = abs(values) * 10 ** rng.uniform(-12, 2, 300)
-        for value, error, decimals in zip(
-            values, errors, numbers.estimate_decimals(values, errors), strict=True
-        ):
-            assert abs(float(numbers.format_estimate(value, decimals)) - value) <= 6e-4 * max(
-                abs(value), error
-            )
+        for value, error, decimals in zip(values, errors, numbers.estimate_decimals(values, errors), strict=True):
+            assert abs(float(numbers.format_estimate(value, decimals)) - value) <= 6e-4 * max(abs(value), error)
             assert float(numbers.format_error(error, decimals)) == pytest.approx(error, rel=0.06, abs=0)
 
 

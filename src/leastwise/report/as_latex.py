@@ -148,9 +148,7 @@ def _table(table: Table) -> str:
             after = _phantom(fractions[cell.column], cell.fraction)
             return before + _number(cell.text + cell.fraction) + after
         text = _number(cell.text) if cell.numeric else _escape(cell.text)
-        if cell.column == 0 and text.startswith(
-            "("
-        ):  # After a booktabs rule, a parenthesis would open an option.
+        if cell.column == 0 and text.startswith("("):  # After a booktabs rule, a parenthesis would open an option.
             text = "{}" + text
         return text if cell.span == 1 else f"\\multicolumn{{{cell.span}}}{{c}}{{{text}}}"
 
