@@ -33,9 +33,7 @@ def _verdict(outcome: Outcome) -> str:
     targets = [
         f"{workload.target:g}×" if workload.target else "",
         f"under {duration(workload.max_seconds)}" if workload.max_seconds else "",
-        f"under {workload.max_megabytes:g} MB"
-        if workload.max_megabytes and outcome.ours.megabytes is not None
-        else "",
+        f"under {workload.max_megabytes:g} MB" if workload.max_megabytes and outcome.ours.megabytes is not None else "",
     ]
     wanted = ", ".join(filter(None, targets))
     if outcome.misses:
@@ -49,9 +47,7 @@ def text(outcome: Outcome) -> str:
     for result in (outcome.ours, *outcome.peers):
         figures = result.failure or "{:>10}{:>11}{:>8}".format(*_figures(result))
         lines.append(f"  {result.name:<38}{figures}")
-    ratio = (
-        f"{_speedup(outcome)} as fast as {outcome.rival.name}; " if outcome.rival and outcome.speedup else ""
-    )
+    ratio = f"{_speedup(outcome)} as fast as {outcome.rival.name}; " if outcome.rival and outcome.speedup else ""
     return "\n".join([*lines, f"  {ratio}target {_verdict(outcome)}", ""])
 
 

@@ -90,8 +90,7 @@ def cross_products(columns, weights=()):
         sums = sums + (a @ b.T).astype(np.int64)
     sums = _join_digits(_join_digits(sums.astype(object), left).T, right)
     return [
-        [sums[j, i] * Fraction(2) ** (a.exponent + b.exponent) for j, b in enumerate(right)]
-        for i, a in enumerate(left)
+        [sums[j, i] * Fraction(2) ** (a.exponent + b.exponent) for j, b in enumerate(right)] for i, a in enumerate(left)
     ]
 
 

@@ -85,11 +85,7 @@ def test_arrays_keep_the_promise(kind, n, order):
 @pytest.mark.parametrize("condition", [1, 1e8])
 def test_wide_data_keeps_the_promise(condition):
     rng = np.random.default_rng(5)
-    X = (
-        rng.normal(size=(400, 70))
-        * np.geomspace(1, 1 / condition, 70)
-        @ np.linalg.qr(rng.normal(size=(70, 70)))[0]
-    )
+    X = rng.normal(size=(400, 70)) * np.geomspace(1, 1 / condition, 70) @ np.linalg.qr(rng.normal(size=(70, 70)))[0]
     y = problems.response(rng, X)
     assert_accurate(lw.fit_arrays(X, y), exact.least_squares(list(X.T), y, precision=60), 13)
 

@@ -86,7 +86,7 @@ def test_an_installation_with_nowhere_to_cache(tmp_path):
     """Files in the place of the cache folders block even the superuser."""
     package = tmp_path / "leastwise"
     shutil.copytree(Path(lw.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
-    (package / "core" / "__pycache__").touch()
+    (package / "core" / "kernels" / "__pycache__").touch()
     blocked = str(package / "py.typed")
     env = os.environ | {"PYTHONPATH": str(tmp_path), "HOME": blocked, "XDG_CACHE_HOME": blocked}
     env.pop("NUMBA_CACHE_DIR", None)

@@ -79,9 +79,7 @@ def test_table(fit):
     assert_close(two_tails(above), [0.05, 0.05], 1e-10)
 
 
-@pytest.mark.parametrize(
-    "value", [0.7, *SE, 0.0353528, 0.22, 11 / 30, 49 / 60, 147 / 11, LOGLIK, 12.6187, 11.4471]
-)
+@pytest.mark.parametrize("value", [0.7, *SE, 0.0353528, 0.22, 11 / 30, 49 / 60, 147 / 11, LOGLIK, 12.6187, 11.4471])
 def test_summary_shows(fit, value):
     printed = [float(text) for text in re.findall(r"-?\d+\.\d+", str(fit).replace("−", "-"))]
     assert any(math.isclose(number, value, rel_tol=5e-3) for number in printed)

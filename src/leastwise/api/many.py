@@ -7,7 +7,7 @@ from typing import Any
 from leastwise.api.fitting import prepare
 from leastwise.data.options import column_names
 from leastwise.engine.least_squares import fit_least_squares
-from leastwise.engine.many import fit_by_group, fit_by_window
+from leastwise.engine.many.fitting import fit_by_group, fit_by_window
 from leastwise.engine.model import Model
 from leastwise.fitted.many import GroupFits, RollingFits
 from leastwise.inference.arguments import as_whole, require_choice

@@ -100,7 +100,7 @@ class _BlasSummer(Summer):
 
 class _KernelSummer(Summer):
     def __init__(self, layout: Layout, origin: Origin, precision: Precision) -> None:
-        from leastwise.core import kernels
+        from leastwise.core.kernels import products as kernels
 
         super().__init__(layout, origin, precision)
         self._kernels = kernels

@@ -29,7 +29,7 @@ class Watch:
 
 def digest_of(region: Floats) -> int:
     """What a `Watch` finds for the region."""
-    from leastwise.core.kernels import digest
+    from leastwise.core.kernels.products import digest
 
     region = np.ascontiguousarray(region, dtype=np.float64)
     return digest(_places([region])[0], len(region))

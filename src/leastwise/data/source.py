@@ -95,7 +95,10 @@ def open_source(data: Any, request: Request) -> Source:
         from leastwise.data.streams import open_parted
 
         return open_parted(parted, request)
-    if hasattr(data, "__arrow_c_stream__") and not (hasattr(data, "dtype") or hasattr(data, "type")):
+    # A single column offers the Arrow stream too.
+    if hasattr(data, "__arrow_c_stream__") and not (
+        hasattr(type(data), "dtype") or type(data).__name__ == "ChunkedArray"
+    ):
         import polars as pl
 
         try:

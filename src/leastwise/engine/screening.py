@@ -87,6 +87,7 @@ class Screen:
     def __init__(self, plan: Plan, table: Table, new: bool = False) -> None:
         self.table, self.names = table, plan.predictor_columns if new else plan.columns
         self.weights, self.counts = (None, None) if new else (plan.spec.weights, plan.spec.counts)
+        self._may_be_infinite = plan.limit_columns
         self._as_labels: list[str] = []
         for name in self.names:
             if table.column(name).kind != plan.kinds[name]:
@@ -188,6 +189,8 @@ class Screen:
             if deleted is not None:
                 gap &= ~deleted
             values, rows = block.columns[name], np.flatnonzero(gap)
+            if name in self._may_be_infinite and not isinstance(values, Factor):
+                rows = rows[np.isnan(values[rows])]
             if not isinstance(values, Factor) and (infinite := np.isinf(values[rows])).any():
                 raise LeastwiseError(
                     f"Column {name!r} is infinite in {block.where(int(rows[infinite.argmax()]))}. "

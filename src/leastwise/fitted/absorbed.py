@@ -50,7 +50,7 @@ class Absorbed(Members):
         >>> lw.fit("y ~ x", data, absorb="shop").absorbed_effects()["effect"].round(9).to_list()
         [0.75, 5.25]
         """
-        from leastwise.engine.labels import typed_levels
+        from leastwise.data.typed_levels import typed_levels
 
         if (model := self._absorbed_model()) is None:
             raise LeastwiseError('This fit absorbs no factor. Fit it with absorb="name".')

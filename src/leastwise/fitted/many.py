@@ -11,7 +11,7 @@ import numpy as np
 from leastwise.core.arrays import Floats, Ints
 from leastwise.core.distributions import f_p_value, t_p_value, t_quantile
 from leastwise.data.output import Frame, frame
-from leastwise.engine.many import Groups, Many, Windows
+from leastwise.engine.many.fitting import Groups, Many, Windows
 from leastwise.engine.threads import in_order
 from leastwise.fitted.fit import Fit
 from leastwise.fitted.named import UnknownName, read_only

@@ -161,6 +161,12 @@ class Plan:
         )
 
     @cached_property
+    def limit_columns(self) -> frozenset[str]:
+        """Columns that only an error model reads. It judges their infinities: a limit may be one."""
+        used = [v.expression.columns for v in (*self.targets, *self.variables)]
+        return frozenset(self.spec.numbers).difference([self.spec.weights, self.spec.counts], *used)
+
+    @cached_property
     def label_columns(self) -> frozenset[str]:
         """Columns that only tell rows' levels or groups, so that numbers and text serve alike."""
         declared = [v for v in self.factors if isinstance(v.expression, AsFactor)]

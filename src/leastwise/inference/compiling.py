@@ -1,9 +1,9 @@
 """When a pass over the rows goes to a compiled kernel."""
 
 from leastwise.core.solve import tolerance_for
+from leastwise.core.summing import Precision, is_worth_compiling
 from leastwise.engine.model import Model
 
-_WORTH_COMPILING = 4_000_000
 _WIDEST_FOR_KERNEL = 64
 
 
@@ -11,7 +11,7 @@ def suits_kernels(model: Model, rows: int) -> bool:
     """Whether a pass over so many rows can be compiled, and repays loading Numba."""
     layout = model.design.layout
     return (
-        rows * layout.size > _WORTH_COMPILING
+        is_worth_compiling(layout, rows, Precision.PLAIN)
         and type(model) is Model
         and not layout.slots
         and layout.dense <= _WIDEST_FOR_KERNEL

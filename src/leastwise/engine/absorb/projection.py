@@ -55,7 +55,7 @@ def projected(block: Block, origin: Origin, codes: Ints, effects: Reals, exact: 
         for of_factor in codes:
             basis = subtract(basis, effects[of_factor].T)
     elif compiled:
-        from leastwise.core.level_kernels import subtract_effects
+        from leastwise.core.kernels.levels import subtract_effects
 
         subtract_effects(basis, codes, rounded(effects))
     else:
@@ -66,7 +66,7 @@ def projected(block: Block, origin: Origin, codes: Ints, effects: Reals, exact: 
 
 def add_by_level(sums: Floats, codes: Ints, terms: Floats, compiled: bool) -> None:
     if compiled:
-        from leastwise.core import level_kernels
+        from leastwise.core.kernels import levels as level_kernels
 
         level_kernels.add_by_level(sums, codes, np.ascontiguousarray(terms))
         return

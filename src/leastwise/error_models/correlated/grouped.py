@@ -10,10 +10,10 @@ import numpy as np
 
 from leastwise.core.arrays import Floats, Ints
 from leastwise.data.factor import Factor, Level
+from leastwise.data.numbering import Numbering
 from leastwise.engine.model import Model
 from leastwise.engine.rows import Rows, map_rows
 from leastwise.error_models.model import standard_rows
-from leastwise.error_models.numbering import Numbering
 
 CHUNK_NUMBERS = 2**22
 

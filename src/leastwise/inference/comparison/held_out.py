@@ -10,9 +10,9 @@ import numpy as np
 
 from leastwise.core.arrays import Floats, Ints
 from leastwise.data.factor import Factor
+from leastwise.data.numbering import Numbering
 from leastwise.engine.model import Model
 from leastwise.engine.rows import Rows, map_rows, sum_rows
-from leastwise.error_models.numbering import Numbering
 from leastwise.inference.leverage import NEARLY_ONE, leverage
 from leastwise.inference.result import Result
 from leastwise.notes import LeastwiseError, Note, counted, listing

@@ -53,7 +53,7 @@ def group_scores(rows: Rows, codes: Ints, groups: int) -> Floats:
 
 def _basis_scores(rows: Rows, codes: Ints, groups: int) -> Floats:
     """Sums are linear, so they can go to orthonormal coordinates afterwards, once for each cluster."""
-    from leastwise.core import row_kernels
+    from leastwise.core.kernels import scores as row_kernels
 
     origin = rows.model.statistic.products.origin
     return row_kernels.group_scores(rows.block, origin, to_standard_residual(rows.model), codes, groups)

@@ -11,9 +11,9 @@ import numpy as np
 
 from leastwise.core.arrays import Floats, Ints
 from leastwise.data.factor import Level, Levels
+from leastwise.data.numbering import Numbering
 from leastwise.engine.model import Model
 from leastwise.engine.rows import Rows, by_span
-from leastwise.error_models.numbering import Numbering
 from leastwise.notes import LeastwiseError
 
 Summarise: TypeAlias = Callable[[Rows, Ints, int], Floats]

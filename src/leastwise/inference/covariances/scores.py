@@ -116,7 +116,7 @@ def _meat_of_span(rank: int, power: int, compiled: bool, blocks: Iterator[Rows])
     meat = _Meat(rank)
     for rows in filter(len, blocks):
         if compiled:
-            from leastwise.core.row_kernels import score_products
+            from leastwise.core.kernels.scores import score_products
 
             model = rows.model
             products, largest = score_products(

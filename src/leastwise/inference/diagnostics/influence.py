@@ -61,7 +61,7 @@ def _leverage(rows: Rows) -> Floats:
     origin, solution = model.statistic.products.origin, model.solution
     if rows.exact or not len(rows) or not _suits_kernel(model):
         return leverage(rows)
-    from leastwise.core.row_kernels import values_and_squares
+    from leastwise.core.kernels.scores import values_and_squares
 
     to_fitted, to_q = rounded(solution.basis_to_fitted), rounded(solution.basis_to_orthonormal)
     centred, squares = values_and_squares(rows.block, origin, to_fitted, to_q)

@@ -46,7 +46,7 @@ def fitted_and_squares(rows: Rows, compiled: bool) -> tuple[Floats, Floats]:
     if not compiled:
         q = rows.q if length_unit(model) == 1 else rows.q / length_unit(model)
         return rows.fitted, np.einsum("ij,ij->j", q, q)
-    from leastwise.core.row_kernels import values_and_squares
+    from leastwise.core.kernels.scores import values_and_squares
 
     to_q = rounded(solution.basis_to_orthonormal) / length_unit(model)
     fitted, squares = values_and_squares(rows.block, origin, rounded(solution.basis_to_fitted), to_q)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from leastwise.core.arrays import Floats, Ints
-from leastwise.core.compiled import bare_kernel, kernel
+from leastwise.core.kernels.compiled import bare_kernel, kernel
 
 
 @bare_kernel

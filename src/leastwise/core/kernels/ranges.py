@@ -6,8 +6,8 @@ It decides nothing. Where rank, a perfect fit or underflow is in doubt, it repor
 import numpy as np
 
 from leastwise.core.arrays import ROUNDING, Floats, Ints
-from leastwise.core.compiled import add_product, bare_kernel, inner, two_sum
 from leastwise.core.factorization import RANK_TOLERANCE
+from leastwise.core.kernels.compiled import add_product, bare_kernel, inner, two_sum
 from leastwise.core.ranges import SMALLEST_SQUARE
 
 LANES = 72

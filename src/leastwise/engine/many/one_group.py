@@ -15,7 +15,7 @@ from leastwise.data.factor import Factor, Level, factor_of_codes
 from leastwise.data.source import MemorySource, Source
 from leastwise.data.table import Table
 from leastwise.engine.driver import scan
-from leastwise.engine.grouping import joined_factor
+from leastwise.engine.many.grouping import joined_factor
 from leastwise.engine.model import Model
 from leastwise.engine.screening import spans_of
 

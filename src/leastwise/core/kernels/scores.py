@@ -1,15 +1,15 @@
 """Compiled passes over the rows of a fitted design that has no factors: scores, and lengths of rows.
 
-Each reads its columns where they lie, as `kernels.add_plain` does, and works on a tile in the first-level cache.
+Each reads its columns where they lie, as `products.add_plain` does, and works on a tile in the first-level cache.
 """
 
 import numpy as np
 
 from leastwise.core.arrays import Floats, Ints
 from leastwise.core.block import Block, Origin
-from leastwise.core.compiled import add_product, bare_kernel, fma, inner, prefetch
 from leastwise.core.extended import rounded
-from leastwise.core.kernels import add_dense, load_column
+from leastwise.core.kernels.compiled import add_product, bare_kernel, fma, inner, prefetch
+from leastwise.core.kernels.products import add_dense, load_column
 from leastwise.core.summing import aligned_zeros, places_of
 
 TILE = 128

@@ -16,7 +16,7 @@ from leastwise.core.lazy import cached_property
 from leastwise.core.ranges import Sample
 from leastwise.core.solve import CAREFUL_ROWS
 from leastwise.data.factor import Factor, Level, Levels
-from leastwise.engine.labels import typed_levels
+from leastwise.data.typed_levels import typed_levels
 from leastwise.engine.model import Model
 from leastwise.engine.rows import Rows, by_span
 from leastwise.engine.threads import in_order
@@ -182,6 +182,6 @@ def _grouped(by: tuple[str, ...], factors: list[Factor], rows: int) -> tuple[Key
 def _stable_order(codes: Ints, levels: int) -> Ints:
     if len(codes) <= CAREFUL_ROWS:
         return codes.argsort(kind="stable")
-    from leastwise.core.level_kernels import order_by_level
+    from leastwise.core.kernels.levels import order_by_level
 
     return order_by_level(np.require(codes, np.int32, ["C", "W"]), levels)

@@ -6,7 +6,7 @@ Sums are ``sums[i, j] = (hi, lo)``. Each product goes to one side of the diagona
 import numpy as np
 
 from leastwise.core.arrays import Floats, Ints
-from leastwise.core.compiled import (
+from leastwise.core.kernels.compiled import (
     add_in_any_order,
     add_product,
     bare_kernel,

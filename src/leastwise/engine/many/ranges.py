@@ -71,7 +71,7 @@ def _fitted(sample: Sample, ranges: Ranges, robust: bool) -> Fits:
 
 
 def _fit_quickly(sample: Sample, ranges: Ranges, fits: Fits) -> None:
-    from leastwise.core import range_kernels as kernels
+    from leastwise.core.kernels import ranges as kernels
 
     size, count = sample.values.shape[0], len(ranges.n)
     packed, lanes = size * (size + 1) // 2, kernels.LANES

@@ -12,11 +12,11 @@ from leastwise.core.arrays import Floats, Ints, Mask
 from leastwise.core.lazy import cached_property
 from leastwise.core.ranges import Fits, Ranges, Sample
 from leastwise.core.summing import Precision
-from leastwise.engine.grouping import Keys, gather
 from leastwise.engine.least_squares import fit_least_squares, solved
+from leastwise.engine.many.grouping import Keys, gather
+from leastwise.engine.many.one_group import rows_of_group
+from leastwise.engine.many.ranges import fit_ranges, ranges_of
 from leastwise.engine.model import Model
-from leastwise.engine.one_group import rows_of_group
-from leastwise.engine.ranges import fit_ranges, ranges_of
 from leastwise.engine.statistic import Pass
 from leastwise.notes import LeastwiseError, Note, counted, listing
 

@@ -1,0 +1,1 @@
+"""One model for each group, or for each window of rows."""
