@@ -108,10 +108,13 @@ class Table:
         table.digests = {key: digest for key, digest in (self.digests or {}).items() if key[0] not in extra}
         return table
 
-    def read(self, names: Iterable[str], start: int, stop: int, watch: Watch | None = None) -> Columns:
+    def read(
+        self, names: Iterable[str], start: int, stop: int, watch: Watch | None = None, once: bool = False
+    ) -> Columns:
         """A span of rows. It is an error if an earlier read of the same span saw other values.
 
         On a first read, a `watch` takes over the digests that a kernel can find. Hand it to `seal` afterwards.
+        Rows that are read only `once` need no digest.
         """
         rows = slice(start, stop)
         columns: Columns = {}
@@ -119,7 +122,7 @@ class Table:
         for name in names:
             column = self.column(name)
             columns[name] = values = column.read(rows)
-            if self.digests is None or (matrix is not None and column.matrix is matrix):
+            if once or self.digests is None or (matrix is not None and column.matrix is matrix):
                 continue
             if column.matrix is not None:
                 name, matrix, values = "(X)", column.matrix, column.matrix[rows]

@@ -87,7 +87,7 @@ class Screen:
     def __init__(self, plan: Plan, table: Table, new: bool = False) -> None:
         self.table, self.names = table, plan.predictor_columns if new else plan.columns
         self.weights, self.counts = (None, None) if new else (plan.spec.weights, plan.spec.counts)
-        self._may_be_infinite = plan.limit_columns
+        self._is_new, self._may_be_infinite = new, plan.limit_columns
         self._as_labels: list[str] = []
         for name in self.names:
             if table.column(name).kind != plan.kinds[name]:
@@ -121,7 +121,7 @@ class Screen:
         watch: Watch | None = None,
     ) -> Iterator[Complete]:
         """A span in blocks of at most `size` rows. Columns in `trusted` are not searched for gaps."""
-        columns = self.table.read(self.names, span.start, span.stop, watch)
+        columns = self.table.read(self.names, span.start, span.stop, watch, once=self._is_new)
         for name in self._as_labels:
             columns[name] = self.table.column(name).factor[span.start : span.stop]
         if len(span) <= size:
