@@ -11,7 +11,7 @@ import xxhash
 
 from leastwise.core.lazy import cached_property
 from leastwise.core.watch import Watch, digest_of
-from leastwise.data.columns import Column, Numbers, column_of
+from leastwise.data.columns import LABEL_KINDS, Column, Numbers, column_of
 from leastwise.data.factor import Factor
 from leastwise.notes import LeastwiseError, counted, suggestion
 
@@ -87,6 +87,14 @@ class Table:
                 raise LeastwiseError(f"Column {name!r} cannot be sampled.") from None
 
         return Table(self.names, len(range(0, self.rows, step)), fetch)
+
+    def may_hold_text(self, name: str) -> bool:
+        """False where the column's type alone shows that it holds numbers."""
+        values = self._fetch(self.spelling(name) or name)
+        if isinstance(values, Column):
+            return values.kind in LABEL_KINDS
+        dtype: Any = getattr(values, "dtype", None)
+        return not (dtype.is_numeric() if hasattr(dtype, "is_numeric") else getattr(dtype, "kind", "O") in "fiub")
 
     def is_all_digits(self, name: str) -> bool:
         """Whether every text in a column is just digits, which is quicker to tell than its levels."""

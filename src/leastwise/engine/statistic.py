@@ -130,7 +130,8 @@ class _Start(NamedTuple):
 def _start_from_sample(how: Pass, screen: Screen, evaluator: Evaluator, precision: Precision) -> _Start:
     layout = evaluator.design.layout
     try:
-        complete = screen.sample(max(512, 4 * layout.dense))
+        # A stream's first batch must speak for the rest, so it gets a closer look.
+        complete = screen.sample(max(192 if screen.table.carried is None else 1024, 4 * layout.dense))
         sample = evaluator.block(complete, exact=False)
     except LeastwiseError:
         _survey_table(how, screen.table)  # Names the first row at fault, which the sample may have missed.

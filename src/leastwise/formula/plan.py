@@ -246,8 +246,9 @@ def _identifier(spec: Spec, request: Request, table: Table) -> Variable | None:
     glance = table.sample(256)
     # Any other fault is left for the whole table, which can name its row.
     with suppress(LeastwiseError):
-        names = table.names if request.everything else filter(table.spelling, request.columns)
-        columns = {name: glance.column(name) for name in names if name not in spec.extras}
+        used = table.names if request.everything else filter(table.spelling, request.columns)
+        names = [n for n in used if n not in spec.extras and (n in request.labels or table.may_hold_text(n))]
+        columns = {name: glance.column(name) for name in names}
         suspects = [
             name
             for name, column in columns.items()
