@@ -52,6 +52,9 @@ def assert_row_is_fit(fits, row, fit, rtol=1e-12):
         ("y ~ 1", {}),
         ("y ~ x + f", {"vcov": "HC1", "weights": "w", "counts": "k"}),
         ("y ~ x + I(2 * x) + z", {"vcov": "HC0"}),
+        ("y ~ x + I(2 * x) + z", {"vcov": "HC2", "weights": "w"}),
+        ("y ~ 0 + x + z", {"vcov": "HC3"}),
+        ("y ~ x + f", {"vcov": "HC3", "weights": "w", "counts": "k"}),
     ],
 )
 def test_groups_equal_separate_fits(formula, options):
@@ -276,7 +279,7 @@ def test_learned_constants_in_windows_are_noted():
     [
         (lw.fit_groups, {"by": "nothing"}, "no column 'nothing'"),
         (lw.fit_groups, {"by": None}, "by must name"),
-        (lw.fit_groups, {"by": "g", "vcov": "HC3"}, "HC1"),
+        (lw.fit_groups, {"by": "g", "vcov": "HAC"}, r"fits\[key\]\.with_vcov"),
         (lw.fit_rolling, {}, "window's length"),
         (lw.fit_rolling, {"window": 0}, "whole number"),
         (lw.fit_rolling, {"window": 2.5}, "whole number"),
@@ -289,6 +292,23 @@ def test_learned_constants_in_windows_are_noted():
 def test_refusals(function, options, message):
     with pytest.raises(lw.LeastwiseError, match=message):
         function("y ~ x + z", panel(), **options)
+
+
+@pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning")
+def test_a_row_of_leverage_one_blanks_only_the_errors_that_rest_on_it():
+    data = panel().with_row_index().with_columns(lone=pl.col("index") == 0)
+    fits, g = lw.fit_groups("y ~ x + lone", data, by="g", vcov="HC3"), data["g"][0]
+    assert_row_is_fit(fits, g, lw.fit("y ~ x + lone", data.filter(g=g), vcov="HC3"))
+    assert np.isnan(fits.se[g]).tolist() == [False, False, True]
+    assert fits.models()["note"].to_list() == ["leverage_one" if key == g else "aliased" for key in fits]
+
+
+def test_a_group_takes_the_covariances_that_are_refused_for_all(tmp_path):
+    panel().write_csv(tmp_path / "panel.csv")
+    for data in (panel(), tmp_path / "panel.csv"):
+        group, alone = lw.fit_groups("y ~ x", data, by="g")[2], panel().filter(g=2)
+        assert_close(group.with_vcov("HAC", lags=2).se, lw.fit("y ~ x", alone, vcov="HAC", lags=2).se)
+        assert_close(group.with_vcov(cluster="f").se, lw.fit("y ~ x", alone, cluster="f").se)
 
 
 def test_small_jobs_do_not_import_numba():

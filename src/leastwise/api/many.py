@@ -14,7 +14,7 @@ from leastwise.inference.arguments import as_whole, require_choice
 from leastwise.notes import LeastwiseError, counted, warn
 
 _MOST_ROWS = 10**18
-_COVARIANCES = {kind.casefold(): kind for kind in ("classical", "HC0", "HC1")}
+_COVARIANCES = {kind.casefold(): kind for kind in ("classical", "HC0", "HC1", "HC2", "HC3")}
 
 
 def fit_groups(
@@ -32,7 +32,7 @@ def fit_groups(
     by
         The column, or list of columns, whose values define the groups.
     vcov
-        ``"classical"`` (the default), ``"HC0"`` or ``"HC1"``.
+        ``"classical"`` (the default), or ``"HC0"`` to ``"HC3"``. For others, use ``fits[key].with_vcov``.
 
     Examples
     --------
@@ -44,8 +44,9 @@ def fit_groups(
     covariance = "classical" if vcov is None else _COVARIANCES.get(str(vcov).casefold())
     if covariance is None:
         raise LeastwiseError(
-            f'Fits by group take vcov="classical", "HC0" or "HC1", not {vcov!r:.60}. For another covariance, fit that '
-            "group's rows with lw.fit."
+            f"Fits by group take the covariances classical and HC0 to HC3, not {vcov!r:.60}. For another, leave it out "
+            'and ask each group in Python, as in fits[key].with_vcov("HAC", lags=2) or '
+            'fits[key].with_vcov(cluster="firm").'
         )
     pooled, names = _pooled(formula, data, by, weights, counts)
     if not names:

@@ -20,6 +20,8 @@ from leastwise.core.factorization import RANK_TOLERANCE
 SMALLEST_SQUARE = 1e-180
 """Below this, a sum of squares may have lost bits to underflow."""
 _UNIT = 16 * ROUNDING**2
+_NO_FREEDOM = 1e-10
+"""A row whose leverage is this close to 1 is fitted whatever its response."""
 
 
 @dataclass(frozen=True)
@@ -75,8 +77,12 @@ def batches(ranges: Ranges, columns: int) -> list[slice]:
     return list(map(slice, cuts[:-1], cuts[1:]))
 
 
-def fit_exactly(sample: Sample, ranges: Ranges, robust: bool) -> Fits:
-    """`robust` gives HC0 standard errors. A range with values so small that they underflow has an infinite error."""
+def fit_exactly(sample: Sample, ranges: Ranges, power: int | None) -> Fits:
+    """A range with values so small that they underflow has an infinite error.
+
+    Standard errors are classical or, with a `power`, robust: squared residuals are divided by (1 − leverage) to that
+    power, which is 0 for HC0, 1 for HC2 and 2 for HC3.
+    """
     sums, shift = _sums(sample, ranges)
     size, lanes = shift.shape
     p = size - 1
@@ -95,6 +101,7 @@ def fit_exactly(sample: Sample, ranges: Ranges, robust: bool) -> Fits:
     # Row j of `mix` makes what the columns before it leave of column j.
     mix = widened(np.repeat(np.eye(size)[:, :, None], lanes, axis=2))
     given, inverses, explained = np.zeros((size, size, lanes)), np.zeros((p, lanes)), np.zeros(lanes)
+    inverse_tails = np.zeros((p, lanes))
     rank, rows = np.zeros(lanes, dtype=np.intp), ranges.stops - ranges.starts
     for j in range(size):
         given[j, : j + 1] = unshifted(mix[j, : j + 1])
@@ -105,7 +112,7 @@ def fit_exactly(sample: Sample, ranges: Ranges, robust: bool) -> Fits:
             break
         rank += stays
         inverse = scaled(1.0 / Extended(np.where(stays, sums.hi[j, j], 1.0), sums.lo[j, j] * stays), stays)
-        inverses[j] = inverse.hi
+        inverses[j], inverse_tails[j] = inverse.hi, inverse.lo
         multiples = sums[j + 1 :, j] * inverse
         if j or not sample.intercept:
             explained += multiples.hi[-1] * sums.hi[p, j]
@@ -120,9 +127,10 @@ def fit_exactly(sample: Sample, ranges: Ranges, robust: bool) -> Fits:
     spreads = np.where(inverses > 0, np.sqrt((root * root).sum(axis=0)), np.nan)
     sigma = np.sqrt(rss / np.where(df > 0, df, np.nan))
     se = sigma * spreads
-    if robust:
-        variances = _sandwich(sample, ranges, shift, mix, given[:p, :p] * inverses[:, None])
-        se = np.where(se > 0, np.sqrt(variances), se)
+    if power is not None:
+        bread = given[:p, :p] * inverses[:, None] / spreads
+        ratios = _sandwich(sample, ranges, shift, mix, bread, Extended(inverses, inverse_tails), power)
+        se = np.where((se > 0) | np.isnan(ratios), spreads * np.sqrt(ratios), se)
 
     growth = np.einsum("jkl,jkl,kl,jl->l", mix.hi[:p], mix.hi[:p], shifted_squares, inverses)
     yardstick = np.fmax(np.abs(coef) / spreads, sigma)
@@ -182,8 +190,10 @@ def _running(terms: Extended) -> tuple[Floats, Floats, Floats]:
     return first, second, np.cumsum(rest, axis=-1)
 
 
-def _sandwich(sample: Sample, ranges: Ranges, shift: Extended, mix: Extended, bread: Floats) -> Floats:
-    """The sum over each range's rows of their squared influence on each coefficient."""
+def _sandwich(
+    sample: Sample, ranges: Ranges, shift: Extended, mix: Extended, bread: Floats, inverses: Extended, power: int
+) -> Floats:
+    """The sum over each range's rows of their squared influence on each coefficient, in units of its spread."""
     lengths = ranges.stops - ranges.starts
     lane, firsts = np.repeat(np.arange(len(lengths)), lengths), np.cumsum(lengths) - lengths
     rows = np.arange(len(lane)) + (ranges.starts - firsts)[lane]
@@ -191,7 +201,15 @@ def _sandwich(sample: Sample, ranges: Ranges, shift: Extended, mix: Extended, br
     left = values.copy()
     for j in range(values.shape[0] - 1):
         left[j + 1 :] += multiply(mix[j + 1 :, j][:, lane], values[j])
-    scores = left.hi[-1] * (1.0 if sample.weights is None else sample.weights[rows])
-    influence = scores * sum(of_column[:, lane] * q for of_column, q in zip(bread, left.hi[:-1], strict=True))
-    squares = influence * influence / (1.0 if sample.counts is None else sample.counts[rows])
+    weights, counts = (np.ones(len(rows)) if w is None else w[rows] for w in (sample.weights, sample.counts))
+    pulls = weights * sum(of_column[:, lane] * q for of_column, q in zip(bread, left.hi[:-1], strict=True))
+    squares = (pulls * left.hi[-1]) ** 2 / counts
+    if power:
+        # In double-doubles, since 1 − leverage cancels. With counts, the leverage is that of one copy.
+        free = widened(counts).copy()
+        for j in range(values.shape[0] - 1):
+            free -= left[j] * left[j] * inverses[j][lane] * weights
+        rest = free.hi / counts
+        unknown = np.where(pulls * pulls > 1e-14 * weights, np.nan, 0.0)
+        squares = np.where(rest > _NO_FREEDOM, squares / rest**power, unknown)
     return np.add.reduceat(squares, firsts, axis=1)

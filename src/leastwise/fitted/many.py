@@ -246,6 +246,27 @@ class RollingFits(_ManyFits[Windows]):
         columns = dict(zip(self.names, getattr(self, what).T.copy(), strict=True))
         return frame(columns, pandas=self._pandas, index=source and source.index)
 
+    def models(self) -> Frame:
+        """A row for each input row: ``n, sigma, r2, digits``, then ``estimate[TERM]`` and ``std_error[TERM]``."""
+        source = self._many.pooled.source
+        return frame(self._model_columns(), pandas=self._pandas, index=source and source.index)
+
+    def _model_columns(self) -> dict[str, Any]:
+        columns: dict[str, Any] = {"n": self.n, "sigma": self.sigma, "r2": self.r2, "digits": self.digits}
+        for what, values in (("estimate", self.coef), ("std_error", self.se)):
+            columns |= {f"{what}[{name}]": own for name, own in zip(self.names, values.T.copy(), strict=True)}
+        return columns
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values, ready for JSON, in which NaN is None. `models` is a list of rows."""
+        members = {
+            "formula": self.formula,
+            "names": self.names,
+            "models": records(_plain(self._model_columns())),
+            "notes": self.notes,
+        }
+        return for_json(members)  # type: ignore[no-any-return]
+
     def summary(self) -> Document:
         """How the coefficients vary over the windows."""
         from leastwise.report.blocks import Facts, Heading, Notes

@@ -22,6 +22,7 @@ from leastwise.notes import LeastwiseError, Note, counted, listing
 
 _SHARED_NOTES = {"aliased", "saturated", "constant_response", "perfect_fit", "few_digits"}
 """What is said of the fit to all rows, and is said again of each group or window instead."""
+_LEVERAGE_POWERS = {"classical": None, "HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,6 +113,11 @@ _WORDING = {
         "the fit is perfect or the response constant, so standard errors are 0, and t, p and the likelihood undefined.",
         "Check whether the response was computed from the predictors.",
     ),
+    "leverage_one": (
+        "a row has leverage 1, and HC2 and HC3 divide by 1 − leverage, so the standard errors that rest on it are NaN.",
+        "The fit passes through that row whatever its response, as with a level that has one row in the group. "
+        "Leave the row out, or merge the level with another.",
+    ),
     "few_digits": (
         "the columns are so nearly collinear, or the fit so nearly perfect, that fewer than 9 digits are assured.",
         "`digits` says how many. Centre the variables, or remove a column.",
@@ -129,7 +135,11 @@ class Groups(Many):
         return "/".join(map(str, self.keys.of(group)))
 
     def problems(self) -> dict[str, Mask]:
-        return {"no_rows": ~self.is_fitted} | super().problems()
+        problems = {"no_rows": ~self.is_fitted} | super().problems()
+        if _LEVERAGE_POWERS[self.covariance]:
+            unknown = (np.isnan(self.fits.se) & ~np.isnan(self.fits.coef)).any(axis=1)
+            problems["leverage_one"] = unknown & (self.n > self.rank)
+        return problems
 
     @cached_property
     def notes(self) -> tuple[Note, ...]:
@@ -169,11 +179,11 @@ class Windows(Many):
 
 
 def fit_by_group(pooled: Model, by: tuple[str, ...], covariance: str) -> Groups:
-    """`covariance` is classical, HC0 or HC1."""
+    """`covariance` is classical, or HC0 to HC3."""
     gathered = gather(pooled, by)
     (bounds,) = gathered.in_sample(gathered.bounds)
     ranges = ranges_of(gathered.sample, bounds[:-1], bounds[1:])
-    fits = fit_ranges(gathered.sample, ranges, robust=covariance != "classical")
+    fits = fit_ranges(gathered.sample, ranges, _LEVERAGE_POWERS[covariance])
     log_weights: Floats | float = 0.0
     if gathered.log_weights is not None:
         log_weights = np.add.reduceat(np.append(gathered.log_weights, 0.0), ranges.starts)

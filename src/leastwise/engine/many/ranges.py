@@ -23,38 +23,38 @@ def ranges_of(sample: Sample, starts: Ints, stops: Ints) -> Ranges:
     return Ranges(starts, stops, np.subtract(before[stops], before[starts], dtype=float))
 
 
-def fit_ranges(sample: Sample, ranges: Ranges, robust: bool = False) -> Fits:
-    """A fit for each range, and NaN for an empty one. `robust` gives HC0 standard errors."""
-    fits = _in_units(sample, ranges, robust)
+def fit_ranges(sample: Sample, ranges: Ranges, power: int | None = None) -> Fits:
+    """A fit for each range, and NaN for an empty one. `power` is as for `fit_exactly`."""
+    fits = _in_units(sample, ranges, power)
     # What underflowed beside far larger rows is in range by itself.
     for lost in np.flatnonzero(np.isinf(fits.error)).tolist():
         rows = slice(ranges.starts[lost], ranges.stops[lost])
         weights, counts = (None if w is None else w[rows] for w in (sample.weights, sample.counts))
         alone = Sample(sample.values[:, rows], weights, counts, sample.intercept)
         whole = ranges_of(alone, np.array([0]), np.array([rows.stop - rows.start]))
-        fits.put(slice(lost, lost + 1), _in_units(alone, whole, robust))
+        fits.put(slice(lost, lost + 1), _in_units(alone, whole, power))
     return fits
 
 
-def _in_units(sample: Sample, ranges: Ranges, robust: bool) -> Fits:
+def _in_units(sample: Sample, ranges: Ranges, power: int | None) -> Fits:
     """Work in units in which no square overflows."""
     scale = safe_scale(np.array([max(column.max(), -column.min()) for column in rounded(sample.values)]))
     root = 1.0 if sample.weights is None else float(safe_scale(np.sqrt(sample.weights.max())))
     if root == 1 and (scale == 1).all():
-        return _fitted(sample, ranges, robust)
+        return _fitted(sample, ranges, power)
     weights = None if sample.weights is None else sample.weights * root * root
-    fits = _fitted(replace(sample, values=scaled(sample.values, scale[:, None]), weights=weights), ranges, robust)
+    fits = _fitted(replace(sample, values=scaled(sample.values, scale[:, None]), weights=weights), ranges, power)
     exponent = np.frexp(scale)[1]
     with np.errstate(over="ignore"):
         coef, se = (np.ldexp(part, exponent[:-1] - exponent[-1]) for part in fits[:2])
         return Fits(coef, se, fits.residual_norm / scale[-1] / root, fits.explained_norm / scale[-1] / root, fits.error)
 
 
-def _fitted(sample: Sample, ranges: Ranges, robust: bool) -> Fits:
+def _fitted(sample: Sample, ranges: Ranges, power: int | None) -> Fits:
     size, rows = sample.values.shape
     fits = empty_fits(len(ranges.n), size - 1)
     hard = ranges.n > 0
-    if rows > CAREFUL_ROWS and not robust:
+    if rows > CAREFUL_ROWS and power is None:
         _fit_quickly(sample, ranges, fits)
         hard &= fits.error > tolerance_for(rows)
     empty = ranges.n == 0
@@ -64,7 +64,7 @@ def _fitted(sample: Sample, ranges: Ranges, robust: bool) -> Fits:
 
         def of_batch(batch: slice) -> None:
             with np.errstate(all="ignore"):
-                fits.put(which[batch], fit_exactly(sample, ranges.at(which[batch]), robust))
+                fits.put(which[batch], fit_exactly(sample, ranges.at(which[batch]), power))
 
         list(in_order(of_batch, batches(ranges.at(which), size)))
     return fits
