@@ -27,7 +27,7 @@ _AS_OPTIONS = {
     "m.vif()": "the VIFs of `leastwise report`",
     "m.notes": "`leastwise fit`",
     "lw.compare(smaller, m)": "`leastwise compare`",
-    "lw.boxcox(formula, data)": "log(), sqrt() or the power that lw.boxcox finds in Python",
+    "lw.boxcox(formula, data)": "the power that `leastwise fit --boxcox` finds",
 }
 
 

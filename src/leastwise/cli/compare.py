@@ -1,11 +1,13 @@
 """`leastwise compare`."""
 
+from itertools import cycle, islice
 from typing import Annotated
 
 import typer
 
 import leastwise as lw
 from leastwise.cli.model_options import FitOptions, fits_model
+from leastwise.cli.options import option
 from leastwise.cli.output import Json, notes_not_warned, show, show_json, show_result
 from leastwise.cli.reading import DataFile, reads_file
 from leastwise.inference.arguments import require_choice
@@ -18,9 +20,13 @@ _FOR_PEOPLE = ("parameters", "loglik", "aic", "bic", "df", "f", "f_p_value", "lr
 @fits_model
 def compare(
     file: DataFile,
-    formulas: Annotated[list[str], typer.Argument(help="Two or more, each in quotes.", show_default=False)],
+    formulas: Annotated[list[str], typer.Argument(help="Each in quotes.", show_default=False)],
     *,
     options: FitOptions,
+    errors: Annotated[
+        list[str] | None,
+        option("MODEL", "The error model, such as StudentT. Give one for each formula, or several for one formula."),
+    ] = None,
     common_rows: Annotated[bool, typer.Option("--common-rows", help="Use the rows that all models have.")] = False,
     search: Annotated[
         str | None,
@@ -35,19 +41,29 @@ def compare(
     Examples:
       leastwise compare examples/advertising.csv "sales ~ 1" "sales ~ advertising" "log(sales) ~ advertising"
       leastwise compare examples/penguins.csv "body_mass_g ~ species" "body_mass_g ~ species + sex" --common-rows
+      leastwise compare examples/calibration.csv "signal ~ concentration" --errors Normal --errors StudentT
       leastwise compare examples/penguins.csv "body_mass_g ~ species * sex + island + year" --search best
     """
+    from leastwise.error_models.text import parse_error_model
     from leastwise.inference.comparison import ranking
 
     if search is not None:
         require_choice(search, "--search", ("stepwise", "backward", "forward", "best"))
-    if (len(formulas) > 1 or common_rows) if search else (len(formulas) < 2 or criterion):
+    laws = [parse_error_model(text) for text in errors or ["Normal"]]
+    count = max(len(formulas), len(laws))
+    if {len(formulas), len(laws)} - {1, count}:
         raise LeastwiseError(
-            "Give two or more formulas, with or without --common-rows, or one formula with --search, with or "
-            "without --criterion."
+            f"There are {len(formulas)} formulas and {len(laws)} error models. Give --errors once for all, or once "
+            "for each formula, with Normal for least squares."
+        )
+    if (count > 1 or common_rows) if search else (count < 2 or criterion):
+        raise LeastwiseError(
+            "Give two or more formulas or error models, with or without --common-rows, or one formula with --search, "
+            "with or without --criterion."
         )
     with notes_not_warned():
-        fits = [lw.fit(formula, file, **options) for formula in formulas]
+        models = islice(zip(cycle(formulas), cycle(laws)), count)
+        fits = [lw.fit(formula, file, errors=law, **options) for formula, law in models]
         if search == "best":
             chosen = fits[0].best_subset(criterion=criterion or "aic")
         elif search:

@@ -28,13 +28,17 @@ _OPTIONS: dict[str, Any] = {
 
 
 def fits_model(command: Callable[..., None]) -> Callable[..., None]:
-    """Add the model's options to a command, and hand them to it as its parameter ``options: FitOptions``."""
+    """Add the model's options to a command, and hand them to it as its parameter ``options: FitOptions``.
+
+    An option that the command declares itself is left to it.
+    """
     signature = inspect.signature(command, eval_str=True)
     own = [parameter for name, parameter in signature.parameters.items() if name != "options"]
+    shared = {name: annotation for name, annotation in _OPTIONS.items() if name not in signature.parameters}
 
     @wraps(command)
     def run(**arguments: Any) -> None:
-        options = taken_from(arguments, _OPTIONS)
+        options = taken_from(arguments, shared)
         if "errors" in options:
             from leastwise.error_models.text import parse_error_model
 
@@ -47,4 +51,4 @@ def fits_model(command: Callable[..., None]) -> Callable[..., None]:
         with connect(options.pop("scheduler")) as client:
             command(options=options | {"client": client}, **arguments)
 
-    return declared(run, own, _OPTIONS)
+    return declared(run, own, shared)

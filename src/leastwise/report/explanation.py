@@ -87,7 +87,8 @@ class _Steps:
 
     def introduction(self) -> Iterator[Block]:
         model, working = self.model, self.working
-        yield Heading(f"{model.plan.spec.formula}, step by step")
+        which = f" for {model.response.name}" if len(model.plan.responses) > 1 else ""
+        yield Heading(f"{model.plan.spec.formula}, step by step{which}")
         offset = "" if model.plan.offset is None else f" less the offset {model.plan.offset.name}"
         columns = f"x is {working.names[1]}" if working.line else f"the columns of X are {listing(working.names)}"
         text = (

@@ -11,6 +11,11 @@ from leastwise.inference.model_kinds import absorbed_columns
 from leastwise.report.summary import Estimates, SummaryFacts
 
 
+def _which_response(model: Model) -> list[tuple[str, str]]:
+    """The formula does not say, if it has several."""
+    return [("Response", model.response.name)] if len(model.plan.responses) > 1 else []
+
+
 def facts_of(model: Model, level: float = 0.95) -> SummaryFacts:
     tests, tally, spec = coefficient_tests(model, level), model.statistic.tally, model.plan.spec
     f, f_df = overall_f(model), (model.df_model, model.df)
@@ -27,7 +32,7 @@ def facts_of(model: Model, level: float = 0.95) -> SummaryFacts:
             log10_p=log10_p_values(model),
         ),
         method=model.method,
-        extra=model.details,
+        extra=(*_which_response(model), *model.details),
         aliased=model.aliased,
         level=level,
         covariance="classical" if model.covariance is None else model.covariance.name,
