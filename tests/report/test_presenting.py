@@ -3,6 +3,7 @@
 import base64
 import datetime as dt
 import html
+import itertools
 import json
 import os
 import re
@@ -88,6 +89,54 @@ def test_added_variable_equals_two_regressions():
     (ax,) = lw.fit("mpg ~ wt + hp", CARS, weights="gear").plot_added_variable("wt", axes=axes())
     want = [lw.fit(f"{name} ~ hp", CARS, weights="gear").residuals() for name in ("wt", "mpg")]
     assert_close(points(ax), np.column_stack(want))
+
+
+@pytest.mark.parametrize("rows", [400, 8000])
+def test_the_trend_makes_no_spike_in_a_gap(rows):
+    rng = np.random.default_rng(3)
+    high = np.arange(rows) % 3 > 0
+    x = rng.normal(size=rows) + 40 * high
+    y = x + rng.normal(size=rows) * (1 + high * np.exp(-np.clip(x - 40, -1, 1) / 2))
+    for ax in lw.fit("y ~ x", {"x": x, "y": y}).plot_diagnostics(axes=axes(4))[::2]:
+        places, heights = ax.lines[0].get_xydata().T
+        assert places.min() < 0 and places.max() > 40 and not ((places > 5) & (places < 35)).any()
+        assert np.abs(heights).max() < 1.5
+
+
+def test_the_trend_passes_by_a_stray_row_at_the_edge_of_a_gap():
+    x = np.concatenate([np.linspace(0, 1, 100), [8.0], np.linspace(10, 11, 200)])
+    y = x + np.where(x == 8, 30, np.resize([-1, 1], len(x)))
+    assert np.abs(lw.fit("y ~ x", {"x": x, "y": y}).plot_diagnostics(axes=axes(4))[0].lines[0].get_ydata()).max() < 1
+
+
+@pytest.mark.parametrize("scale", [1e-4, 1, 1e4, 1e5])
+@pytest.mark.parametrize("width", [4, 5.6])
+def test_tick_labels_stand_apart(scale, width):
+    figure = Figure((width, 2), layout="constrained")
+    m = lw.fit(f"I(mpg * {scale}) ~ wt + qsec + factor(am)", CARS)
+    ax = m.plot_coefficients(ax=figure.add_subplot())
+    figure.draw_without_rendering()
+    boxes = [label.get_window_extent() for label in ax.get_xticklabels()]
+    assert len(boxes) > 2 and min(b.x0 - a.x1 for a, b in itertools.pairwise(boxes)) > 8
+
+
+@pytest.mark.parametrize("errors", [lw.StudentT(4), lw.Laplace(), lw.Normal(scale="~ wt"), lw.AR1("index")], ids=repr)
+def test_likelihood_contours_under_an_error_model_are_where_a_refit_falls_to_the_cutoff(errors):
+    cars = CARS.with_row_index()
+    m = lw.fit("mpg ~ wt + hp", cars, errors=errors)
+    ax = m.plot_likelihood("hp", "wt", levels=[0.95, 0.5], ax=axes())
+    for line, level in zip(ax.lines, [0.5, 0.95], strict=False):
+        for hp, wt in line.get_xydata()[7::80]:
+            held = lw.fit("mpg ~ offset(o)", cars.with_columns(o=hp * cars["hp"] + wt * cars["wt"]), errors=errors)
+            assert_close(2 * (m.loglik - held.loglik), stats.chi2.ppf(level, 2), 0.02)
+
+
+def test_plots_that_an_error_model_lacks_say_what_to_use():
+    m = lw.fit("mpg ~ wt + hp", CARS, errors=lw.StudentT(4))
+    with pytest.raises(lw.LeastwiseError, match="error_parameters"):
+        m.plot_likelihood("wt", "sigma", ax=axes())
+    with pytest.raises(lw.LeastwiseError, match="plot_partial_residuals"):
+        m.plot_added_variable("wt", axes=axes())
 
 
 def test_partial_residuals_join_the_terms_of_a_column():

@@ -234,7 +234,8 @@ class Likelihood(Members):
     ) -> Axes:
         """Plot the likelihood of two parameters (coefficients, or ``"sigma"``), maximised over the others.
 
-        The contours bound the joint likelihood-ratio regions at these confidence `levels`.
+        The contours bound the joint likelihood-ratio regions at these confidence `levels`. Under another error
+        model both must be coefficients, and the contours take a thousand fits or so.
         """
         from leastwise.inference.likelihood.profile import profile_surface
         from leastwise.report.plots.likelihood import plot_surface

@@ -22,6 +22,7 @@ GRID = (160, 120)
 _SPARSE = 2
 _NAMED = 3
 _SLICES = 2048
+_TREND_POINTS = 60
 
 
 class Points(NamedTuple):
@@ -209,9 +210,13 @@ def trend(profile: Profile) -> tuple[Floats, Floats]:
     # Beyond these, too few points remain to say where the curve goes.
     shares = (np.cumsum(count) - count / 2) / count.sum()
     low, high = np.interp([0.002, 0.998], shares, x)
-    distinct = np.unique(x[(x >= low) & (x <= high)])
-    places = distinct if len(distinct) <= 12 else np.linspace(low, high, 60)
-    heights = np.empty(len(places))
+    places = np.unique(x[(x >= low) & (x <= high)])
+    if len(places) > _TREND_POINTS:
+        # Only where there are rows: in a gap, the line through one cluster would be carried far beyond it.
+        nearest = np.interp(np.linspace(low, high, _TREND_POINTS), places, np.arange(len(places)))
+        places = places[np.unique(np.round(nearest).astype(np.intp))]
+    heights = np.full(len(places), np.nan)
+    inner_low, inner_high = np.interp([0.05, 0.95], shares, x)
     for i, place in enumerate(places):
         offsets = (x - place) / (x[-1] - x[0])
         distances = np.abs(offsets)
@@ -219,10 +224,14 @@ def trend(profile: Profile) -> tuple[Floats, Floats]:
         reach = distances[order[np.searchsorted(np.cumsum(count[order]), span * count.sum())]]
         weights = count * np.clip(1 - (distances / (1.01 * reach or 1e-12)) ** 3, 0, None) ** 3
         weights /= weights.sum()
-        centre, heights[i] = weights @ offsets, weights @ y
+        centre = weights @ offsets
         if (spread := weights @ (offsets - centre) ** 2) > 1e-8 * reach**2:
-            heights[i] -= centre * (weights @ ((offsets - centre) * y)) / spread
-    return places, heights
+            weights *= 1 - centre * (offsets - centre) / spread
+        # A stray row at the edge of a gap would draw the curve to itself, so the curve passes it by.
+        rests_on = 1 / (weights @ (weights / count))
+        if not inner_low < place < inner_high or rests_on >= min(20, span * count.sum() / 10):
+            heights[i] = weights @ y
+    return places[~np.isnan(heights)], heights[~np.isnan(heights)]
 
 
 def shifted(cloud: Cloud, by: float) -> Cloud:

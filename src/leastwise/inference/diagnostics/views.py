@@ -17,6 +17,7 @@ from leastwise.engine.model import Model
 from leastwise.engine.rows import Rows
 from leastwise.error_models.laplace import LaplaceModel
 from leastwise.error_models.location_scale.fitting import LocationScaleModel
+from leastwise.error_models.model import LikelihoodModel
 from leastwise.formula.plan import Term
 from leastwise.inference.diagnostics.clouds import Cloud, Points, clouds, shifted
 from leastwise.inference.diagnostics.influence import Deletions, pearson
@@ -81,6 +82,12 @@ def plotting_positions(cloud: Cloud) -> tuple[Floats, Floats]:
 
 def added_variables(model: Model, columns: Sequence[int]) -> list[Cloud]:
     """The response against a design column, each less what the other columns explain of it."""
+    if isinstance(model, LikelihoodModel):
+        raise LeastwiseError(
+            f"An added-variable plot's slope is the coefficient only under least squares, and this model has "
+            f"{model.errors!r}. Use {'plot_fit' if is_censored(model) else 'plot_partial_residuals'}(), or fit "
+            "without errors=."
+        )
     require_projection(model, "plot_added_variable()")
     root = model.solution.root[list(columns)]
     lengths = row_norms(root)[:, None]

@@ -4,7 +4,9 @@ A parameter is a design column's position, or None for σ.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import cache
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +25,7 @@ _DOUBLINGS = 20
 _CURVE_POINTS, _CONTOUR_POINTS = 201, 361
 # Each point of another error model's profile is a fit.
 _SEARCHED_POINTS = 41
+_FIRST_RAYS, _NARROWEST_WEDGE = 16, 0.03
 
 
 class Profile(NamedTuple):
@@ -237,16 +240,67 @@ def _contour(model: Model, first: int | None, second: int | None, deviance: floa
     return model.coef[first] + x, model.coef[second] + y
 
 
+def _searched_contours(
+    model: LikelihoodModel, columns: list[int], deviances: dict[float, float]
+) -> dict[float, tuple[Floats, Floats]]:
+    """Along rays from the peak, in coordinates that make the Wald regions circles. Bends get more rays."""
+    from scipy.optimize import brentq
+
+    assert model.covariance is not None
+    highest, rows, estimate = model.restricted_likelihood(), np.eye(len(model.names))[columns], model.coef[columns]
+    basis, triangle = np.linalg.qr(model.solution.root[columns].T)
+    inner = basis.T @ model.covariance.inner @ basis
+    is_known = np.isfinite(inner).all() and np.linalg.eigvalsh(inner)[0] > 0
+    axes = model.sigma * triangle.T @ (np.linalg.cholesky(inner) if is_known else np.eye(2))
+
+    def radii(angle: float) -> Iterator[float]:
+        step, near = axes @ [math.cos(angle), math.sin(angle)], 0.0
+
+        @cache
+        def root_of_fall(radius: float) -> float:
+            """Nearly the radius itself, so that a root takes few fits."""
+            return radius and math.sqrt(max(0.0, 2 * (model.loglik - highest(rows, estimate + radius * step))))
+
+        for level, deviance in sorted(deviances.items()):
+            target = math.sqrt(deviance)
+            reaches = (near + target * 2.0**doubling for doubling in range(_DOUBLINGS))
+            if (far := next((each for each in reaches if root_of_fall(each) > target), None)) is None:
+                raise LeastwiseError(f"The region at level {level:g} has no bound. Ask for lower levels.")
+            near = float(brentq(lambda radius, height: root_of_fall(radius) - height, near, far, (target,), rtol=1e-4))
+            yield near
+
+    rays = {ray: np.array([*radii(ray)]) for ray in np.linspace(0, 2 * math.pi, _FIRST_RAYS + 1).tolist()}
+    wedges = list(pairwise(rays))
+    for start, end in wedges:
+        middle = (start + end) / 2
+        rays[middle] = np.array([*radii(middle)])
+        is_bent = not np.allclose(rays[middle], (rays[start] + rays[end]) / 2, rtol=0.005)
+        if is_bent and middle - start > _NARROWEST_WEDGE:
+            wedges += [(start, middle), (middle, end)]
+    known, contours = sorted(rays), {}
+    angle = np.union1d(known, np.linspace(0, 2 * math.pi, _CONTOUR_POINTS))
+    for level, found in zip(sorted(deviances), np.array([rays[ray] for ray in known]).T, strict=True):
+        x, y = axes @ [np.cos(angle), np.sin(angle)] * np.interp(angle, known, found)
+        contours[level] = (estimate[0] + x, estimate[1] + y)
+    return contours
+
+
 def profile_surface(model: Model, first: int | None, second: int | None, levels: tuple[float, ...]) -> Surface:
     """Contours of ℓ for two parameters, maximised over all the others."""
-    require_classical(model, "A plot of the likelihood's contours")
+    if not isinstance(model, LikelihoodModel):
+        require_classical(model, "A plot of the likelihood's contours")
     for parameter in (first, second):
         _require_curve(model, parameter)
     if first == second:
         raise LeastwiseError(f"Both parameters are {_name(model, first)}. Choose two different ones.")
     deviances = {level: float(chi2_quantile(level, 2)) for level in map(require_level, levels)}
+    if isinstance(model, LikelihoodModel):
+        assert first is not None and second is not None
+        contours = _searched_contours(model, [first, second], deviances)
+    else:
+        contours = {level: _contour(model, first, second, deviance) for level, deviance in deviances.items()}
     return Surface(
         (_name(model, first), _name(model, second)), (_estimate(model, first), _estimate(model, second)), model.loglik,
         {level: model.loglik - deviance / 2 for level, deviance in deviances.items()},
-        {level: _contour(model, first, second, deviance) for level, deviance in deviances.items()},
+        contours,
     )  # fmt: skip

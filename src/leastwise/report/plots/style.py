@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.legend import Legend
+from matplotlib.ticker import AutoLocator
 
 from leastwise.notes import LeastwiseError
 from leastwise.report.blocks import one_line
@@ -54,6 +55,21 @@ def several_axes(axes: Any, count: int, *, columns: int = 2, size: tuple[float, 
     return given
 
 
+class _RoomyLocator(AutoLocator):
+    """Fewer ticks where their labels are long. Matplotlib allows for about four characters, whatever they hold."""
+
+    def tick_values(self, vmin: float, vmax: float) -> Sequence[float]:
+        axis: Any = self.axis
+        room = 3 * axis.get_tick_space()  # In font sizes, of which a digit takes about two thirds.
+        for bins in range(min(9, max(2, room // 3)), 1, -1):
+            self.set_params(nbins=bins)
+            ticks = super().tick_values(vmin, vmax)
+            longest = max(map(len, axis.get_major_formatter().format_ticks(ticks)))
+            if room * (ticks[1] - ticks[0]) >= (2 / 3 * longest + 1) * abs(vmax - vmin):
+                break
+        return ticks
+
+
 def finish(ax: Axes, *, x: str = "", y: str = "", title: str = "") -> Axes:
     """Label the axes and quieten their frame. The labels are plain text."""
     ax.set_xlabel(literal(x))
@@ -62,6 +78,8 @@ def finish(ax: Axes, *, x: str = "", y: str = "", title: str = "") -> Axes:
         ax.set_title(literal(title, 52), fontsize="medium", fontweight="bold")
     ax.spines[["top", "right"]].set_visible(False)
     ax.tick_params(labelsize="small")
+    if type(ax.xaxis.get_major_locator()) is AutoLocator:
+        ax.xaxis.set_major_locator(_RoomyLocator())
     return ax
 
 
