@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from leastwise.api.fitting import fit, prepare
 from leastwise.core.distributions import chi2_p_value, chi2_quantile
 from leastwise.data.output import Frame
 from leastwise.engine.least_squares import fit_least_squares
-from leastwise.error_models.power import PowerLikelihood
+from leastwise.error_models.power import ESTIMATED_POWER, PowerLikelihood
 from leastwise.fitted.fit import Fit
 from leastwise.formula.syntax import Call, Name, parse_formula, spelled
 from leastwise.inference.arguments import require_level
@@ -37,7 +37,8 @@ class BoxCox:
     loglik
         The log-likelihood of the untransformed response, so it can be set beside that of a fit to y.
     fit
-        The model refitted at `power`. Its standard errors take the power as known.
+        The model refitted at `power`. Its standard errors take the power as known. `leastwise.compare` counts
+        the power as a parameter, and ``predict(scale="original")`` undoes it.
     """
 
     power: float
@@ -113,6 +114,7 @@ def boxcox(formula: str, data: Any, *, weights: Any = None, counts: Any = None, 
     refitted = fit(
         _transformed(formula, summit.at, is_lost), source, weights=plan.spec.weights, counts=plan.spec.counts
     )
+    refitted = refitted._with(replace(refitted._model, extra_notes=(*refitted._model.extra_notes, ESTIMATED_POWER)))
     return BoxCox(summit.at, likelihood.interval(summit, level), level, summit.value, refitted, likelihood)
 
 

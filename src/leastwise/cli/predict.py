@@ -6,7 +6,7 @@ import typer
 
 import leastwise as lw
 from leastwise.cli.options import option
-from leastwise.cli.output import Json, Level, show_table
+from leastwise.cli.output import Json, show_table
 from leastwise.cli.reading import DataFile, reads_file
 
 
@@ -16,9 +16,9 @@ def predict(
     file: DataFile,
     *,
     interval: Annotated[str | None, option("KIND", "confidence, for the mean; prediction, for a new row.")] = None,
-    level: Level = 0.95,
+    level: Annotated[float | None, typer.Option(help="The interval's confidence level, 0.95 by default.")] = None,
     weights: Annotated[str | None, option("COLUMN", "The new rows' precision weights.")] = None,
-    scale: Annotated[str, option("model|original", "original undoes the logarithm of a log response.")] = "model",
+    scale: Annotated[str, option("model|original", "original undoes a log or Box-Cox response.")] = "model",
     correction: Annotated[
         str | None, option("KIND", "For the original scale's bias: normal (the default), smearing or none.")
     ] = None,

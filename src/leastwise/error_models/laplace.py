@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from leastwise.core.arrays import ROUNDING, Floats, Ints
+from leastwise.core.arrays import ROUNDING, Floats
 from leastwise.core.distributions import t_quantile
 from leastwise.core.least_absolute import least_absolute
 from leastwise.data.source import Source
@@ -16,6 +16,7 @@ from leastwise.engine.model import Covariance, Model
 from leastwise.engine.rows import Rows, map_rows
 from leastwise.engine.threads import single_threaded_blas
 from leastwise.error_models.base import ErrorModel, starting_fit
+from leastwise.error_models.median_covariance import median_covariance
 from leastwise.error_models.model import (
     LikelihoodModel,
     Sampler,
@@ -50,14 +51,16 @@ class Laplace(ErrorModel):
         with single_threaded_blas():
             theta, basis, has_ties = least_absolute(rows[:-1], rows[-1])
             residuals = rows[-1] - theta @ rows[:-1]
+            each = np.ones(len(residuals)) if counts is None else counts
+            inner, reach, is_tied = median_covariance(rows[:-1] / each, residuals / each, each, basis)
         relative = float(np.abs(residuals).sum()) / n
-        reach, is_tied = _median_spread(residuals if counts is None else residuals / counts, counts, basis)
-        notes = [_NOT_UNIQUE] * has_ties + [_TIED] * is_tied + [no_sums_of_squares()]
+        notes = [_NOT_UNIQUE] * has_ties + [_TIED] * is_tied + [_NO_DENSITY] * math.isnan(reach)
+        notes.append(no_sums_of_squares())
         error = rounding_in_rows(start)
         condition = np.linalg.cond(rows[:-1, basis]) if p else 1.0
         return LaplaceModel(
             **moved(start, theta * unit * math.sqrt(n)),
-            covariance=Covariance("from the residuals' density at 0", np.eye(p) * (reach / relative) ** 2, n - p),
+            covariance=Covariance("sandwich, for unequal spread", inner / relative**2, n - p),
             extra_notes=tuple(notes),
             errors=self,
             maximum=_loglik(start, unit, relative),
@@ -73,6 +76,12 @@ _NOT_UNIQUE = Note(
     "not_unique",
     "Other coefficients may give the same sum of absolute residuals, as any value between the middle two is a median.",
     "The likelihood is the same for all of them. lw.StudentT() gives a single answer.",
+)
+_NO_DENSITY = Note(
+    "no_density",
+    "Too few distinct residuals are left to tell their density, so the standard errors are NaN.",
+    "Add rows, or remove terms.",
+    warns=True,
 )
 _TIED = Note(
     "tied_residuals",
@@ -125,31 +134,3 @@ def _counted_rows(model: Model, unit: float) -> tuple[Floats, Floats | None]:
     """All `standard_rows`, each times its count, and the counts."""
     rows, counts = zip(*map_rows(model, partial(_block, unit), "Least absolute deviations"), strict=True)
     return np.hstack(rows), None if counts[0] is None else np.concatenate(counts)
-
-
-def _median_spread(residuals: Floats, counts: Floats | None, basis: Ints) -> tuple[float, bool]:
-    """1 / (2 · density at the median), which plays σ's part in the standard errors, and whether ties blur it.
-
-    It equals σ for Laplace errors, but σ itself would give intervals far too short for other errors. The density is
-    a difference of quantiles, without the zeros that the fit itself made. They lie √n ranks from the median, which is
-    as far as the estimate strays (McKean and Schrader): a wider span would round off the Laplace density's cusp.
-    """
-    if counts is None:
-        ordered = np.sort(np.delete(residuals, basis))
-        ranks = np.arange(1.0, len(ordered) + 1)
-    else:
-        counts = counts.copy()
-        counts[basis] -= 1
-        order = np.argsort(residuals)
-        ordered, ranks = residuals[order], np.cumsum(counts[order])
-    n = float(ranks[-1])
-    if n < 2:
-        return math.nan, False
-    lowest = max(1, round((n + 1) / 2 - math.sqrt(n)))
-    lowest = max(lowest, math.ceil(n / 4)) if n > 3 else 1
-    is_tied = False
-    while True:
-        low, high = ordered[np.searchsorted(ranks, [lowest, n + 1 - lowest])].tolist()
-        if high - low > 1e-12 * (ordered[-1] - ordered[0]) or lowest == 1:
-            return (high - low) * (n + 1) / (2 * (n + 1 - 2 * lowest)) or math.nan, is_tied
-        lowest, is_tied = max(1, round(2 * lowest - (n + 1) / 2) - 1), True

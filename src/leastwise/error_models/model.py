@@ -147,6 +147,15 @@ class LikelihoodModel(Model, ABC):
     def require_new_rows(self) -> None:
         """Refuse if the model says nothing of a new row's variance."""
 
+    @property
+    def has_normal_rows(self) -> bool:
+        """Whether a new row is normal and uncensored, with the σ of `row_sigma`."""
+        return False
+
+    def row_sigma(self, rows: Rows) -> tuple[Floats | float, Floats | float]:
+        """σ for these rows at weight 1, and the standard error of its logarithm."""
+        return self.scale, self.own[0].spread
+
     def prediction_margin(
         self, std_error: Floats, level: float, rows: Rows | None = None, weights: Floats | float = 1.0
     ) -> Floats:

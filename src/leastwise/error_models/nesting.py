@@ -46,8 +46,8 @@ def lr_reference(smaller: Model, larger: Model) -> Reference | None:
             return None
         return Reference(df, on_boundary=outer.xi is None and inner.xi == 0)
     if inner.is_least_squares and isinstance(outer, AR1 | Exchangeable):
-        # With uneven times the likelihood has no derivative at ρ = 0.
-        return None if parameters_of(larger)[1].link == "decay" else Reference(df)
+        # Unless some rows are one unit of time apart, the likelihood has no slope at ρ = 0.
+        return Reference(df) if parameters_of(larger)[1].link == "correlation" else None
     return Reference(df) if inner == outer else None
 
 

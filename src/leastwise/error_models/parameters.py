@@ -10,7 +10,7 @@ import numpy as np
 
 from leastwise.core.distributions import chi2_quantile, t_quantile
 
-Link = Literal["identity", "log", "reciprocal", "correlation", "decay", "chi"]
+Link = Literal["identity", "log", "reciprocal", "correlation", "decay", "alternating", "chi"]
 
 
 class Parameter(NamedTuple):
@@ -37,9 +37,10 @@ class Parameter(NamedTuple):
                     share = 1 / (1 + np.exp(-value))
                     natural, slope = self.lowest + (1 - self.lowest) * share, (1 - self.lowest) * share * (1 - share)
                     natural = 0.0 if abs(natural) < 1e-15 else natural  # No correlation, less the link's rounding.
-                case "decay":
+                case "decay" | "alternating":
                     natural = np.exp(-np.exp(-value))
                     slope = natural * np.exp(-value)
+                    natural = natural if self.link == "decay" else -natural
                 case _:
                     natural, slope = value, 1.0
         return float(natural), float(slope)

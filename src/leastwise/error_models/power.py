@@ -15,10 +15,20 @@ from leastwise.engine.rows import Rows
 from leastwise.error_models.model import root_weights
 from leastwise.error_models.search import Summit, highest_inner_peak
 from leastwise.error_models.sweep import Sweep
-from leastwise.notes import LeastwiseError
+from leastwise.notes import LeastwiseError, Note
 
+ESTIMATED_POWER = Note(
+    "estimated_power",
+    "The response's power was estimated from these rows. The standard errors and criteria here take it as known.",
+    "lw.compare counts it as a parameter.",
+)
 _LARGEST_EXPONENT = 250.0
 """Of a power of the response over its geometric mean, so that its square stays in range."""
+
+
+def has_estimated_power(model: Model) -> bool:
+    """The note is the record of it, since notes stay with a model that is saved or given another covariance."""
+    return any(note.code == ESTIMATED_POWER.code for note in model.extra_notes)
 
 
 class _Piece(NamedTuple):

@@ -17,8 +17,8 @@ class Prediction(Members):
     """Prediction, and its inverse."""
 
     def predict(
-        self, new: Any = None, interval: Literal["confidence", "prediction"] | None = None, *, level: float = 0.95,
-        weights: Any = None, scale: Literal["model", "original"] = "model",
+        self, new: Any = None, interval: Literal["confidence", "prediction"] | None = None, *,
+        level: float | None = None, weights: Any = None, scale: Literal["model", "original"] = "model",
         correction: Literal["normal", "smearing", "none"] | None = None, flag_extrapolation: bool | None = None,
         out: str | os.PathLike[str] | None = None,
     ) -> Frame:  # fmt: skip
@@ -32,14 +32,14 @@ class Prediction(Members):
         interval
             ``"confidence"`` for the mean response, or ``"prediction"`` for a new observation.
         level
-            The interval's confidence level.
+            The interval's confidence level, 0.95 by default. It is refused without an interval.
         weights
             The new rows' precision weights, as a column's name, an array or one number. By default they are read
             from the column that weighted the fit. A weighted fit never takes them to be 1.
         scale
-            ``"original"`` undoes the logarithm of a log response.
+            ``"original"`` undoes the logarithm of a log response, or a Box-Cox power, which gives the median.
         correction
-            How the original scale's bias is corrected: ``"normal"`` (the default) multiplies by exp(σ²/2),
+            How a log response's bias is corrected: ``"normal"`` (the default) multiplies by exp(σ²/2),
             ``"smearing"`` by the mean of exp(residual), and ``"none"`` leaves the median.
         flag_extrapolation
             Whether to add the column ``extrapolated``. By default it comes with an interval.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -11,12 +12,26 @@ import numpy as np
 from leastwise.core.arrays import Floats, Ints
 from leastwise.engine.model import Model
 from leastwise.error_models.correlated.grouped import Chunk, chunks, grown
+from leastwise.error_models.correlated.times import Clock, coarsest_clock, lags_of, on_clock, shown
 from leastwise.error_models.correlated.whitened import Structure, compressed
 from leastwise.error_models.model import Sampler
-from leastwise.error_models.parameters import Parameter
-from leastwise.notes import LeastwiseError
+from leastwise.error_models.parameters import Link, Parameter
+from leastwise.notes import LeastwiseError, Note
 
-_UNITS = {"date": " days", "datetime": " seconds"}
+_LOGITS = np.array([0.3, 0.9, 1.5, 2.2, 3, 4, 5, 6.5, 8, 10, 13, 16, 20, 25, 30])
+_NO_CORRELATION = Note(
+    "no_correlation",
+    "The likelihood is highest with no correlation, and no two rows are one unit of time apart, so ρ has no "
+    "standard error.",
+    "If each row is one period after the last, number the periods 1, 2, 3, … and give that as the time.",
+    warns=True,
+)
+_NO_POSITIVE_CORRELATION = Note(
+    "no_correlation",
+    "The gaps in time have no common unit, so ρ cannot be negative, and the likelihood is highest at 0.",
+    "To allow a negative ρ, number the periods 1, 2, 3, … and give that as the time.",
+    warns=True,
+)
 
 
 class Pairs(NamedTuple):
@@ -33,7 +48,14 @@ class _OutOfOrder(Exception):
     """A series went back in time between chunks."""
 
 
-def _in_time_order(chunk: Chunk, time: str, by: str | None) -> tuple[Ints | slice, Floats]:
+class _FinerClock(Exception):
+    """A chunk's gaps cannot be counted on the clock of those before it."""
+
+    def __init__(self, clock: Clock) -> None:
+        self.clock = clock
+
+
+def _in_time_order(chunk: Chunk, time: str, by: str | None, clock: Clock) -> tuple[Ints | slice, Floats]:
     """The order by group and time, and in that order each row's time since the one before."""
     groups, times = chunk.groups, chunk.extra
     assert times is not None
@@ -52,7 +74,8 @@ def _in_time_order(chunk: Chunk, time: str, by: str | None) -> tuple[Ints | slic
         if by is not None:
             where, remedy = f" for {by} = {chunk.names[groups[order][row]]!r}", "Remove or average the repeats."
         raise LeastwiseError(
-            f"{time} = {times[order][row]:.15g} occurs twice{where}, and AR1 allows one row at a time. {remedy}"
+            f"{time} = {shown(times[order][row], clock)} occurs twice{where}, and AR1 allows one row at a time. "
+            + remedy
         )
     return order, gaps
 
@@ -76,10 +99,11 @@ def _joined(parts: list[Pairs]) -> Pairs:
     return Pairs(*(np.concatenate(each, axis=-1) for each in zip(*parts, strict=True)))
 
 
-def _pairs(all_chunks: Iterable[Chunk], width: int, time: str, by: str | None) -> Pairs:
-    last_rows, last_times, parts = np.zeros((width, 0)), np.zeros(0), []
+def _pairs(all_chunks: Iterable[Chunk], width: int, time: str, by: str | None, clock: Clock) -> tuple[Pairs, Clock]:
+    last_rows, last_times = np.zeros((width, 0)), np.zeros(0)
+    parts: list[Pairs] = []
     for chunk in all_chunks:
-        order, gaps = _in_time_order(chunk, time, by)
+        order, gaps = _in_time_order(chunk, time, by, clock)
         assert chunk.extra is not None
         rows = chunk.rows if isinstance(order, slice) else chunk.rows.take(order, axis=1)
         times, firsts = chunk.extra[order], np.flatnonzero(gaps == math.inf)
@@ -88,103 +112,94 @@ def _pairs(all_chunks: Iterable[Chunk], width: int, time: str, by: str | None) -
         gaps[firsts] = times[firsts] - last_times[groups]
         if (gaps[firsts] <= 0).any():
             raise _OutOfOrder
+        found, gaps = on_clock(clock, times, gaps, chunk.groups[order])
+        if found != clock and parts:
+            raise _FinerClock(found)
+        clock = found
         both = np.empty((2 * width, len(gaps)))
         both[width:, 1:], both[width:, firsts] = rows[:, :-1], last_rows[:, groups]
         np.subtract(rows, both[width:], out=both[:width])
         last_rows[:, groups], last_times[groups] = rows[:, lasts], times[lasts]
         parts.append(_merged(Pairs(both, gaps, np.ones(len(gaps)))))
-    return parts[0] if len(parts) == 1 else _merged(_joined(parts))
-
-
-class Lags(NamedTuple):
-    """Gaps in the unit of time to which ρ refers."""
-
-    unit: float
-    lags: Floats
-    """0 for the first row of a series."""
-    is_even: bool
-    """Whether all are whole numbers, without which a negative ρ has no meaning."""
-
-    def shrinkage(self, x: float) -> tuple[Floats, Floats]:
-        """1 − φ and 1 − φ², where φ is each row's correlation with the one before."""
-        with np.errstate(all="ignore"):
-            rate = -np.log1p(-2 / (1 + np.exp(abs(x)))) if self.is_even else np.exp(-x)
-            decay = np.where(self.lags > 0, rate * self.lags, math.inf)
-        less = -np.expm1(-decay)
-        if self.is_even and x < 0:
-            less = np.where(self.lags % 2 == 1, 2 - less, less)
-        return less, -np.expm1(-2 * decay)
-
-
-def _lags(gaps: Floats, counts: Floats) -> Lags:
-    """In units of the smallest gap if the others are its multiples, and otherwise of the median gap."""
-    follows = gaps < math.inf
-    if not follows.any():
-        raise LeastwiseError("No series has two rows, so there is no correlation to estimate. Check by=.")
-    unit = float(gaps.min())
-    lags = np.where(follows, gaps, 0.0) / unit
-    # Times such as 2001 + 1/12 are rounded, so their gaps are multiples only nearly.
-    if lags.max() < 1e5 and (np.abs(lags - lags.round()) <= 1e-7 * lags).all():
-        return Lags(unit, lags.round(), True)
-    order = np.argsort(gaps)[: np.count_nonzero(follows)]
-    ranks = np.cumsum(counts[order])
-    unit = float(gaps[order[np.searchsorted(ranks, round(ranks[-1]) // 2 + 0.01)]])
-    return Lags(unit, np.where(follows, gaps, 0.0) / unit, False)
+    return parts[0] if len(parts) == 1 else _merged(_joined(parts)), clock
 
 
 class Autoregression(Structure):
+    alternates = False
+    """Whether ρ is negative, where x does not say."""
+
     def __init__(self, model: Model, unit: float, time: str, by: str | None) -> None:
-        self.time, self.by, self.width, self.kind = time, by, model.rank + 1, model.plan.kinds[time]
-        try:
-            self.pairs = _pairs(chunks(model, unit, by, time), self.width, time, by)
-        except _OutOfOrder:
-            self.pairs = _pairs(chunks(model, unit, by, time, whole=True), self.width, time, by)
-        self.lags = _lags(self.pairs.gaps, self.pairs.counts)
-        self.starts_at_zero = not self.lags.is_even
+        self.time, self.by, self.width = time, by, model.rank + 1
+        clock, whole = coarsest_clock(model.plan.kinds[time]), False
+        while True:
+            try:
+                self.pairs, clock = _pairs(chunks(model, unit, by, time, whole), self.width, time, by, clock)
+                break
+            except _OutOfOrder:
+                whole = True
+            except _FinerClock as finer:
+                clock = finer.clock
+        self.lags = lags_of(self.pairs.gaps, self.pairs.counts, clock)
+        self.starts_at_zero = not self.lags.has_neighbours
+        self.at_zero = _NO_CORRELATION if self.lags.are_whole else _NO_POSITIVE_CORRELATION
         lags = self.lags.lags[self.lags.lags > 0]
-        half = np.array([0.3, 0.9, 1.5, 2.2, 3, 4, 5, 6.5, 8, 10, 13, 16, 20, 25, 30])
-        self.grid = (
-            np.concatenate([-half[::-1], half])
-            if self.lags.is_even
-            else np.arange(math.log(lags.min()) - 4, math.log(lags.max()) + 25, 1.0)
-        )
+        # Each length of gap can make a peak of its own, at a decay time like itself, so there the grid is fine.
+        longest = math.log(lags.max())
+        if self.lags.has_neighbours:
+            fine = np.arange(0.1, longest + 3, 0.3) if longest else _LOGITS[:1]
+            half = np.concatenate([fine, _LOGITS[fine[-1] + 0.2 < _LOGITS]])
+            self.grid = np.concatenate([-half[::-1], half])
+        else:
+            fine = np.arange(math.log(lags.min()) - 2.5, longest + 2, 0.4)
+            self.grid = np.concatenate([[fine[0] - 1.5], fine, fine[-1] + np.arange(1, 25, 1.5)])
+
+    def mirrored(self) -> Structure | None:
+        if self.lags.has_neighbours or not self.lags.are_whole:
+            return None
+        mirror = copy.copy(self)
+        mirror.alternates = True
+        return mirror
 
     def whitened(self, x: float) -> tuple[Floats, float]:
-        (less, variance), rows = self.lags.shrinkage(x), self.pairs.rows
+        (less, variance), rows = self.lags.shrinkage(x, self.alternates), self.pairs.rows
         white = (rows[: self.width] + less * rows[self.width :]) / np.sqrt(variance)
         return white, float(self.pairs.counts @ np.log(variance))
 
     def describe(self) -> str:
         within = f" within {self.by}" if self.by else ""
-        units = _UNITS.get(self.kind, "").removesuffix("s" if self.lags.unit == 1 else "")
-        return f"AR(1) in {self.time}{within}; rho is at a gap of {self.lags.unit:g}{units}"
+        return f"AR(1) in {self.time}{within}; rho is at a gap of {self.lags.unit_name}"
 
     def parameter(self, x: float, spread: float) -> Parameter:
-        return Parameter("rho", "correlation" if self.lags.is_even else "decay", x, spread)
+        link: Link = "correlation" if self.lags.has_neighbours else "alternating" if self.alternates else "decay"
+        return Parameter("rho", link, x, spread)
 
     def no_maximum(self, at_top: bool) -> LeastwiseError:
+        limit = 1 if at_top and not self.alternates else -1
         return LeastwiseError(
-            f"The likelihood has no maximum: it rises as the correlation runs to {'1' if at_top else '-1'}. "
+            f"The likelihood has no maximum: it rises as the correlation runs to {limit}. "
             "The series are too short for this formula, or have no noise. Use fewer terms, or fit the differences."
         )
 
 
-def _ordered(model: Model, time: str, by: str | None, x: float) -> tuple[Floats, Ints | slice, Floats, Floats]:
+def _ordered(model: Model, time: str, by: str | None, rho: Parameter) -> tuple[Floats, Ints | slice, Floats, Floats]:
     (chunk,) = chunks(model, model.sigma, by, time, whole=True)
-    order, gaps = _in_time_order(chunk, time, by)
-    less, variance = _lags(gaps, np.ones(len(gaps))).shrinkage(x)
+    assert chunk.extra is not None
+    clock = coarsest_clock(model.plan.kinds[time])
+    order, gaps = _in_time_order(chunk, time, by, clock)
+    clock, gaps = on_clock(clock, chunk.extra[order], gaps, chunk.groups[order])
+    less, variance = lags_of(gaps, np.ones(len(gaps)), clock).shrinkage(rho.value, rho.link == "alternating")
     return chunk.rows[-1][order], order, 1 - less, np.sqrt(variance)
 
 
-def innovations(model: Model, time: str, by: str | None, x: float) -> Floats:
-    residuals, order, carried, spread = _ordered(model, time, by, x)
+def innovations(model: Model, time: str, by: str | None, rho: Parameter) -> Floats:
+    residuals, order, carried, spread = _ordered(model, time, by, rho)
     white = np.empty(len(residuals))
     white[order] = (residuals - carried * np.roll(residuals, 1)) / spread
     return white
 
 
-def series_sampler(model: Model, time: str, by: str | None, x: float) -> Sampler:
-    _, order, carried, spread = _ordered(model, time, by, x)
+def series_sampler(model: Model, time: str, by: str | None, rho: Parameter) -> Sampler:
+    _, order, carried, spread = _ordered(model, time, by, rho)
 
     def draw(generator: np.random.Generator) -> Floats:
         # The recursion by doubling: after each round, every row holds the sum of twice as many shocks.

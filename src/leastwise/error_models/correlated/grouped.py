@@ -13,6 +13,7 @@ from leastwise.data.factor import Factor, Level
 from leastwise.data.numbering import Numbering
 from leastwise.engine.model import Model
 from leastwise.engine.rows import Rows, map_rows
+from leastwise.error_models.correlated.times import times_of
 from leastwise.error_models.model import standard_rows
 
 CHUNK_NUMBERS = 2**22
@@ -24,13 +25,13 @@ class Chunk(NamedTuple):
     groups: Ints
     """Numbered alike in every chunk."""
     extra: Floats | None
-    """The column that was asked for."""
+    """The times, if a column of them was named."""
     names: list[Level]
     """Of the groups so far."""
 
 
 def _block(unit: float, by: str | None, extra: str | None, rows: Rows) -> tuple[Floats, Factor | None, Any]:
-    values = None if extra is None else np.asarray(rows.column(extra), dtype=float)
+    values = None if extra is None else times_of(extra, rows)
     return standard_rows(rows, unit), None if by is None else rows.labels(by), values
 
 

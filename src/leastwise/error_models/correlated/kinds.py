@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from leastwise.core.arrays import Floats
-from leastwise.data.columns import LABEL_KINDS
 from leastwise.data.source import Source
 from leastwise.engine.model import Model
 from leastwise.engine.rows import joined, map_rows, per_row_batches
@@ -61,7 +60,8 @@ class AR1(Correlated):
     Parameters
     ----------
     time
-        A column of numbers, dates or date-times. It may have gaps, and the rows may be in any order.
+        A column of numbers, dates, date-times, pandas periods or ISO dates as text. It may have gaps, and the rows
+        may be in any order. The summary names the unit of time to which ρ refers.
     by
         The column that tells independent series apart, as in a panel.
     reml
@@ -92,15 +92,13 @@ class AR1(Correlated):
         return (self.time,)
 
     def structure(self, model: Model, unit: float) -> Structure:
-        if model.plan.kinds[self.time] in LABEL_KINDS:
-            raise LeastwiseError(f"The time {self.time!r} holds text. Convert it to numbers or dates.")
         return Autoregression(model, unit, self.time, self.by)
 
     def whitened_residuals(self, model: LikelihoodModel) -> Floats:
-        return innovations(model, self.time, self.by, model.own[1].value)
+        return innovations(model, self.time, self.by, model.own[1])
 
     def sampler(self, model: LikelihoodModel) -> Sampler:
-        return series_sampler(model, self.time, self.by, model.own[1].value)
+        return series_sampler(model, self.time, self.by, model.own[1])
 
 
 @dataclass(frozen=True, repr=False)

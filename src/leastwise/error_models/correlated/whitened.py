@@ -34,12 +34,15 @@ if TYPE_CHECKING:
     from leastwise.error_models.correlated.kinds import Correlated
 
 _SPACING = 2.0**-8
-_UNCORRELATED = Note(
-    "no_correlation",
-    "The likelihood is highest with no correlation, the least that uneven times allow.",
-    "Fit without errors=.",
+_SIGN_IN_DOUBT = Note(
+    "sign_in_doubt",
+    "No two rows are one unit of time apart, and a ρ of the other sign fits nearly as well. The interval for ρ "
+    "covers only this sign.",
+    "If each row is one period after the last, number the periods 1, 2, 3, … and give that as the time.",
     warns=True,
 )
+_NEARLY_AS_LIKELY = 1.92
+"""Half the 95% point of χ² with 1 df."""
 _HELD_AT_ZERO = Note(
     "no_correlation",
     "The groups show no positive correlation, and below 0 the likelihood has no peak. So ρ is held at 0, where it has "
@@ -60,6 +63,12 @@ class Structure(ABC):
     """Whether the grid's first point is no correlation, and an admissible estimate."""
     zero: float | None = None
     """The x of no correlation, if that is the estimate when the likelihood only rises toward the grid's start."""
+    at_zero = _HELD_AT_ZERO
+    """What to say when the estimate is no correlation, at the edge of the search."""
+
+    def mirrored(self) -> Structure | None:
+        """The same rows with a correlation of the other sign, if x cannot pass through 0 to reach it."""
+        return None
 
     @abstractmethod
     def whitened(self, x: float) -> tuple[Floats, float]:
@@ -136,6 +145,13 @@ class _Profile:
             raise structure.no_maximum(at_top)
         return found
 
+    def summits(self) -> list[tuple[_Profile, Summit]]:
+        """One for each sign that is searched apart, the highest first."""
+        mirror = self.structure.mirrored()
+        sides = [self] if mirror is None else [self, replace(self, structure=mirror)]
+        found = [(side, side.summit()) for side in sides]
+        return sorted(found, key=lambda pair: (math.isnan(pair[1].curvature), -pair[1].value))
+
 
 def _is_flat(values: Floats, noise: float) -> bool:
     return bool(np.ptp(values[len(values) // 4 : -len(values) // 4]) < noise)
@@ -164,9 +180,13 @@ class CorrelatedModel(LikelihoodModel):
             mix = np.zeros((free.shape[1] + 1, self.rank + 1))
             mix[:-1, :-1], mix[-1] = free.T, np.append(-point / (self.scale * math.sqrt(self.n)), 1.0)
             profile = _Profile(structure, self.n, False, mix, self.own[-1])
-            return profile.summit().value + log_jacobian(self, self.scale)
+            return profile.summits()[0][1].value + log_jacobian(self, self.scale)
 
         return highest
+
+    @property
+    def has_normal_rows(self) -> bool:
+        return len(self.own) > 1  # A known matrix gives no variance for a new row.
 
     def require_new_rows(self) -> None:
         self.errors.require_new_rows()
@@ -181,9 +201,8 @@ class CorrelatedModel(LikelihoodModel):
 
 def fit_whitened(errors: Correlated, start: Model, reml: bool) -> CorrelatedModel:
     unit, n, p = typical_residual(start), start.n, start.rank
-    structure = errors.structure(start, unit)
-    profile = _Profile(structure, n, reml)
-    x, value, curvature = profile.summit()
+    (profile, (x, value, curvature)), *rivals = _Profile(errors.structure(start, unit), n, reml).summits()
+    structure = profile.structure
     triangle = profile.triangle(x)[0]
     inverse, norm = np.linalg.inv(triangle[:p, :p]), abs(float(triangle[p, p]))
     count = n - p if reml or structure.grid is None else n
@@ -203,8 +222,9 @@ def fit_whitened(errors: Correlated, start: Model, reml: bool) -> CorrelatedMode
             norms = [abs(profile.triangle(near)[0][p, p]) for near in (x + _SPACING * STENCIL).tolist()]
             variance += (SLOPE @ np.log(norms) / _SPACING) ** 2 / curvature
             error += 1e-9 * max(1.0, n / curvature / 100)
+            notes += [_SIGN_IN_DOUBT for _, rival in rivals if value - rival.value < _NEARLY_AS_LIKELY]
         else:
-            notes.append(_UNCORRELATED if structure.zero is None else _HELD_AT_ZERO)
+            notes.append(structure.at_zero)
         sigma = Parameter("sigma", "log", math.log(relative * unit), math.sqrt(variance))
         own = (sigma, structure.parameter(x, curvature**-0.5))
     return CorrelatedModel(

@@ -26,6 +26,12 @@ def limits_of(censor: Limits | None, rows: Rows) -> Floats:
     limits = np.empty((2, len(rows)))
     for side, limit, open_end in zip(limits, censor or (None, None), (-math.inf, math.inf), strict=True):
         side[:] = rows.column(limit) if isinstance(limit, str) else open_end if limit is None else limit
+        if isinstance(limit, str) and (wrong := side == -open_end).any():
+            raise LeastwiseError(
+                f"The {'lower' if open_end < 0 else 'upper'} limit {limit!r} is {-open_end:+} in "
+                f"{rows.complete.where(int(wrong.argmax()))}, which would censor any value. "
+                f"For a row with no such limit, write {open_end:+}."
+            )
     if (crossed := limits[0] >= limits[1]).any():
         row = int(crossed.argmax())
         raise LeastwiseError(

@@ -118,6 +118,14 @@ class LocationScaleModel(LikelihoodModel):
         """σ for each of these rows, at weight 1."""
         return np.exp(self.shape[:-1] @ self._coordinates(rows))
 
+    @property
+    def has_normal_rows(self) -> bool:
+        return self.errors.xi == 0 and self.errors.censor is None
+
+    def row_sigma(self, rows: Rows) -> tuple[Floats, Floats]:
+        z = self._coordinates(rows)
+        return np.exp(self.shape[:-1] @ z), np.sqrt(((self.shape_covariance[:-1, :-1] @ z) * z).sum(axis=0))
+
     def _within(self) -> Within:
         problem = problem_about(self, self.errors.censor, self.scale_design, self.scale)
         estimate_df = self.errors.xi is None

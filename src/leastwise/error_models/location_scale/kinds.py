@@ -73,7 +73,8 @@ class Normal(LocationScale):
         ``"~ log(x)"`` for a power of x.
     censor
         ``(lower, upper)``. A response at or beyond a limit is known only to lie beyond it. Each limit is a
-        number, a column's name or None, in the units of the formula's left side.
+        number, a column's name or None, in the units of the formula's left side. In a column, −inf as a lower
+        limit and +inf as an upper one mean that the row has none.
 
     Examples
     --------

@@ -65,6 +65,12 @@ class ScaleDesign:
         present = None
         if not all(name in complete.columns for name in self.columns):
             columns = {name: rows.column(name) for name in self.columns}
+            for name, values in columns.items():
+                if not isinstance(values, Factor) and (infinite := np.isinf(values)).any():
+                    raise LeastwiseError(
+                        f"Column {name!r} of the scale formula is infinite in "
+                        f"{complete.where(int(infinite.argmax()))}. Correct the value, or make it missing."
+                    )
             gaps = [c.codes < 0 if isinstance(c, Factor) else np.isnan(c) for c in columns.values()]
             present = np.flatnonzero(~np.logical_or.reduce(gaps))
             kept = present if complete.kept is None else complete.kept[present]

@@ -12,6 +12,7 @@ from leastwise.core.distributions import chi2_p_value, f_p_value
 from leastwise.engine.model import Model
 from leastwise.error_models.model import is_least_squares, is_reml, log_volume
 from leastwise.error_models.nesting import errors_of, lr_reference
+from leastwise.error_models.power import has_estimated_power
 from leastwise.inference.comparison.anova import wald_test
 from leastwise.inference.comparison.nesting import Nesting, nesting
 from leastwise.inference.comparison.refitting import refitted
@@ -40,6 +41,10 @@ class _Tests(NamedTuple):
 
 def compare(models: Sequence[Model], options: Sequence[Mapping[str, Any]], common_rows: bool) -> Result:
     notes = []
+    powers = np.array([has_estimated_power(model) for model in models], dtype=int)
+    if powers.any():
+        message = "An estimated Box-Cox power counts as a parameter in the criteria. Tests take it as known."
+        notes.append(Note("estimated_power", message, ""))
     if common_rows and any(narrowed := on_common_rows(models)):
         models = [
             model if own is None else refitted(model, *own, how)
@@ -60,10 +65,16 @@ def compare(models: Sequence[Model], options: Sequence[Mapping[str, Any]], commo
     def of_each(name: str) -> Any:
         return np.array([getattr(model, name) for model in models])
 
-    aic = of_each("aic") - 2 * np.array(shifts)
+    aic = of_each("aic") - 2 * np.array(shifts) + 2 * powers
+    bic = of_each("bic") - 2 * np.array(shifts) + np.log(of_each("n")) * powers
     table = {"model": [_label(model) for model in models]}
     table |= {name: of_each(name) for name in ("n", "parameters", "df_resid", "rss")}
-    table |= {"loglik": of_each("loglik") + shifts, "aic": aic, "bic": of_each("bic") - 2 * np.array(shifts)}
+    table |= {
+        "parameters": of_each("parameters") + powers,
+        "loglik": of_each("loglik") + shifts,
+        "aic": aic,
+        "bic": bic,
+    }
     table["delta_aic"] = aic - np.fmin.reduce(aic)
     return Result(table | dict(zip(_Tests._fields, np.array(tests).T, strict=True)), notes)
 

@@ -23,10 +23,12 @@ from leastwise.inference.compiling import block_rows_for, suits_kernels
 from leastwise.inference.model_kinds import absorbed_columns
 from leastwise.inference.prediction.extent import Extent, extent_of, fitted_and_squares, is_outside, length_unit
 from leastwise.inference.prediction.logarithms import Logarithm, logarithm_in
+from leastwise.inference.prediction.powers import Power, power_in
 from leastwise.notes import LeastwiseError, Note, counted, listing
 
 FLAG = "extrapolated"
 _SCALAR = str | numbers.Number | np.generic | dt.date
+_BEYOND = "(beyond the range of the power)"
 _GIVEN_WEIGHTS = "(weights of the new rows)"
 
 
@@ -35,7 +37,7 @@ class Wanted:
     """The options of `Fit.predict`."""
 
     interval: str | None
-    level: float
+    level: float | None
     weights: Any
     scale: str
     correction: str | None
@@ -98,15 +100,15 @@ class Predictions:
         require_choice(wanted.scale, "scale", ("model", "original"))
         require_choice(wanted.correction, "correction", (None, "normal", "smearing", "none"))
         require_choice(wanted.flag, "flag_extrapolation", (None, True, False))
-        quantile = float(t_quantile((1 + require_level(wanted.level)) / 2, model.df))
-        logarithm, correction = _retransformation(model, wanted)
+        level = 0.95 if wanted.level is None else require_level(wanted.level)
+        if wanted.level is not None and wanted.interval is None:
+            raise LeastwiseError(
+                "level belongs to an interval. Add the interval (confidence or prediction), or leave the level out."
+            )
+        quantile = float(t_quantile((1 + level) / 2, model.df))
+        transform, correction = _retransformation(model, wanted)
         self.notes: list[Note] = []
         needs_variance = wanted.interval == "prediction" or correction == "normal"
-        if correction not in (None, "none") and isinstance(model, LikelihoodModel):
-            raise LeastwiseError(
-                f"The bias correction needs a least-squares fit, and this model has {model.errors!r}. "
-                'Pass correction="none" for the median.'
-            )
         is_robust = model.covariance is not None and not isinstance(model, LikelihoodModel)
         if is_robust and wanted.interval is not None and absorbed_columns(model):
             raise LeastwiseError(
@@ -130,7 +132,7 @@ class Predictions:
         self._model = replace(model, source=source) if new is None else model
         self._new = None if new is None else source
         self._how = _Predictor(
-            wanted.interval, wanted.level, quantile, weights, logarithm, correction, flag and not self.flag_is_unknown,
+            wanted.interval, level, quantile, weights, transform, correction, flag and not self.flag_is_unknown,
             extent, new is not None, suits_kernels(model, source.rough_rows),
         )  # fmt: skip
 
@@ -138,11 +140,13 @@ class Predictions:
         """Columns with a value for every input row."""
         how, lost, first = self._how, 0, None
         also = [how.weights] if isinstance(how.weights, str) else []
-        also += _scale_columns(self._model) if how.interval == "prediction" else ()
+        also += _scale_columns(self._model) if how.interval == "prediction" or how.correction == "normal" else ()
         size = block_rows_for(self._model, how.compiled)
         for results in by_span(self._model, how.of_span, "predict()", also=also, new=self._new, block_rows=size):
             for columns, count, place in results:
                 lost, first = lost + count, first or place
+                if _BEYOND in columns and columns.pop(_BEYOND).any() and _NO_MEDIAN not in self.notes:
+                    self.notes.append(_NO_MEDIAN)
                 yield columns
         if lost:
             message = (
@@ -153,17 +157,33 @@ class Predictions:
             self.notes.append(Note("not_estimable", message, remedy, warns=True))
 
 
-def _retransformation(model: Model, wanted: Wanted) -> tuple[Logarithm | None, str | None]:
+def _retransformation(model: Model, wanted: Wanted) -> tuple[Logarithm | Power | None, str | None]:
     if wanted.scale == "model":
         if wanted.correction is not None:
             raise LeastwiseError('correction belongs to scale="original". Add that, or leave the correction out.')
         return None, None
+    if (power := power_in(model.response)) is not None:
+        if wanted.correction not in (None, "none"):
+            raise LeastwiseError(
+                "A Box-Cox response is undone to its median, which takes no correction. Leave the correction out."
+            )
+        return power, "none"
     logarithm = logarithm_in(model.response)
     if logarithm is None:
         raise LeastwiseError(
-            f'scale="original" undoes the logarithm of a column, such as log(y) or log10(y + 1), and the response '
-            f"is {model.response.name}. Leave scale out."
+            'scale="original" undoes the logarithm or Box-Cox power of a column, such as log(y) or log10(y + 1), '
+            f"and the response is {model.response.name}. Leave scale out."
         )
+    if isinstance(model, LikelihoodModel) and wanted.correction != "none":
+        if not model.has_normal_rows:
+            raise LeastwiseError(
+                "The bias correction needs uncensored normal errors whose variance in a new row is known, and this "
+                f'model has {model.errors!r}. Pass correction="none" for the median.'
+            )
+        if wanted.correction == "smearing":
+            raise LeastwiseError(
+                f'Smearing needs a least-squares fit, and this model has {model.errors!r}. Use correction="normal".'
+            )
     if wanted.correction == "smearing" and model.plan.spec.weights is not None:
         raise LeastwiseError('Smearing needs errors of one variance, and the fit has weights. Use correction="normal".')
     return logarithm, wanted.correction or "normal"
@@ -202,7 +222,7 @@ class _Predictor:
     level: float
     quantile: float
     weights: str | float | None
-    logarithm: Logarithm | None
+    transform: Logarithm | Power | None
     correction: str | None
     flag: bool
     extent: Extent | None
@@ -219,7 +239,7 @@ class _Predictor:
             if self.is_new and (estimable := _estimable(rows)) is not None:
                 lost = np.flatnonzero(~estimable)
                 for name, values in columns.items():
-                    values[lost] = True if name == FLAG else np.nan
+                    values[lost] = name == FLAG if values.dtype == bool else np.nan
             place = rows.complete.where(int(lost[0])) if len(lost) else None
             results.append(({name: rows.expanded(values) for name, values in columns.items()}, len(lost), place))
         return results
@@ -235,7 +255,6 @@ class _Predictor:
             extent = self.extent if self.is_new else None
             flags[FLAG] = np.zeros(len(rows), dtype=bool) if extent is None else is_outside(extent, rows, squares)
         weights = self._weights_of(rows)
-        noise = model.sigma / np.sqrt(weights)
         if self.interval is not None:
             std_error = _standard_errors(rows, squares)
             if self.interval == "confidence":
@@ -243,11 +262,13 @@ class _Predictor:
             elif isinstance(model, LikelihoodModel):
                 margin = model.prediction_margin(std_error, self.level, rows, weights)
             else:
-                margin = _combined(std_error, noise)
+                margin = _combined(std_error, model.sigma / np.sqrt(weights))
                 margin *= self.quantile
             columns |= {"std_error": std_error, "lower": fit - margin, "upper": np.add(fit, margin, out=margin)}
-        if self.logarithm is not None:
-            columns = self._retransformed(model, self.logarithm, columns, noise)
+        if isinstance(self.transform, Logarithm):
+            columns = self._retransformed(rows, self.transform, columns, weights)
+        elif self.transform is not None:
+            columns = _without_power(self.transform, columns)
         return columns | flags
 
     def _weights_of(self, rows: Rows) -> Any:
@@ -264,12 +285,19 @@ class _Predictor:
             )
         return np.where(weights > 0, weights, np.nan)
 
-    def _retransformed(self, model: Model, log: Logarithm, columns: dict[str, Floats], noise: Any) -> dict[str, Floats]:
+    def _retransformed(self, rows: Rows, log: Logarithm, columns: dict[str, Floats], weights: Any) -> dict[str, Floats]:
         """The mean is the median times a factor, whose own sampling variance widens a confidence interval."""
-        lift, doubt = 0.0, 0.0
+        model = rows.model
+        lift: Floats | float = 0.0
+        doubt: Floats | float = 0.0
         if self.correction == "normal":
-            lift = log.rate * noise * noise / 2
-            doubt = lift * math.sqrt(2 / max(model.df_resid, 1))
+            sigma, spread_of_log = (
+                model.row_sigma(rows)
+                if isinstance(model, LikelihoodModel)
+                else (model.sigma, 1 / math.sqrt(2 * max(model.df_resid, 1)))
+            )
+            lift = log.rate * sigma * sigma / weights / 2
+            doubt = 2 * lift * spread_of_log
         elif self.correction == "smearing" and self.extent is not None:
             factor, variance = self.extent["smearing"]
             lift, doubt = math.log(factor) / log.rate, math.sqrt(variance) / log.rate
@@ -284,6 +312,19 @@ class _Predictor:
                 ends = centre - self.quantile * spread, centre + self.quantile * spread
             result["lower"], result["upper"] = map(log.undone, ends)
         return result
+
+
+def _without_power(power: Power, columns: dict[str, Floats]) -> dict[str, Any]:
+    """The median and the limits pass through a monotone function as they are."""
+    fit = columns["fit"]
+    result = {
+        name: values * power.slope(fit) if name == "std_error" else power.undone(values)
+        for name, values in columns.items()
+    }
+    is_beyond = power.is_beyond(fit)
+    for name in result.keys() & {"fit", "std_error"}:
+        result[name][is_beyond] = np.nan
+    return result | {_BEYOND: is_beyond}
 
 
 def _estimable(rows: Rows) -> Mask | None:
@@ -323,6 +364,12 @@ _ONE_VARIANCE = Note(
     "A prediction interval, like the correction of a log response, takes every row's error to have the variance σ²/w. "
     "A robust covariance does not change that.",
     "If the variance differs between rows, describe it with weights.",
+    warns=True,
+)
+_NO_MEDIAN = Note(
+    "beyond_power",
+    "Some predictions lie beyond the values that the Box-Cox power can take, so on the original scale they are NaN.",
+    "The model does not hold for those rows. A log response has no such bound.",
     warns=True,
 )
 _UNKNOWN_EXTENT = Note(

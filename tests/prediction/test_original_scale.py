@@ -1,0 +1,98 @@
+"""Box-Cox fits in predictions and comparisons, the log correction under error models, and a level with no interval."""
+
+import math
+
+import numpy as np
+import polars as pl
+import pytest
+from support import assert_close, dataset, dataset_path
+from typer.testing import CliRunner
+
+import leastwise as lw
+from leastwise.cli.app import build_app
+from leastwise.cli.predict import predict as predict_command
+
+pytestmark = pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning")
+
+ENDS = ["fit", "lower", "upper"]
+
+
+def test_compare_counts_an_estimated_power(tmp_path):
+    data = dataset("cars").with_columns(z=pl.col("speed").shift(1))
+    result, plain = lw.boxcox("dist ~ speed", data), lw.fit("dist ~ speed", data)
+    result.fit.save(tmp_path / "m.json")
+    for fit in (result.fit, lw.load(tmp_path / "m.json"), result.fit.with_vcov("HC1")):
+        table = lw.compare(plain, fit)
+        assert table["parameters"].to_list() == [3, 4]
+        assert_close(table["aic"], [plain.aic, 8 - 2 * result.loglik], 1e-9)
+        assert_close(table["bic"], [plain.bic, 4 * math.log(50) - 2 * result.loglik], 1e-9)
+    assert lw.compare(lw.fit("dist ~ z", data), result.fit, common_rows=True)["parameters"].to_list() == [3, 4]
+    assert lw.compare(plain, lw.fit(result.fit.formula, data))["parameters"].to_list() == [3, 3]
+
+
+@pytest.mark.parametrize("interval", ["confidence", "prediction"])
+@pytest.mark.parametrize(("response", "shift"), [("dist", 0), ("I(dist + 5)", 5), ("inverse", 0), ("huge", 0)])
+def test_a_power_is_undone(response, shift, interval):
+    data = dataset("cars").with_columns(inverse=1 / pl.col("dist"), huge=1e30 / pl.col("dist"))
+    result, new = lw.boxcox(f"{response} ~ speed", data), {"speed": [12, None, 20]}
+    power, one = result.power, response != "huge"
+    assert (" - 1)" in result.fit.formula) == one
+    raw, got = result.fit.predict(new, interval), result.fit.predict(new, interval, scale="original")
+    assert got.columns == raw.columns
+    assert_close(((got[ENDS].to_numpy() + shift) ** power - one) / power, raw[ENDS].to_numpy(), 1e-8)
+    slopes = (got["fit"].to_numpy() + shift) ** (power - 1)
+    assert_close(got["std_error"].to_numpy() * slopes, raw["std_error"], 1e-7)
+
+
+def test_beyond_the_range_of_a_power():
+    fit = lw.boxcox("dist ~ speed", dataset("cars")).fit
+    with pytest.warns(lw.LeastwiseWarning, match="beyond the values"):
+        got = fit.predict({"speed": [0, -50]}, "prediction", level=0.999, scale="original")
+    assert got["lower"][0] == 0 < got["fit"][0]
+    assert math.isnan(got["fit"][1])
+    with pytest.raises(lw.LeastwiseError, match="takes no correction"):
+        fit.predict(scale="original", correction="normal")
+
+
+def test_the_correction_follows_each_rows_variance():
+    data = dataset("warpbreaks")
+    fit = lw.fit("log(breaks) ~ tension", data, errors=lw.Normal(scale="~ tension"))
+    log = pl.col("breaks").log()
+    groups = data.group_by("tension").agg(mean=log.mean(), variance=log.var(ddof=0))
+    mean, variance = groups["mean"].to_numpy(), groups["variance"].to_numpy()
+    got = fit.predict(groups, "confidence", scale="original")
+    assert_close(got["fit"], np.exp(mean + variance / 2), 1e-8)
+    assert_close(got["std_error"] / got["fit"], np.sqrt(variance / 17 + variance**2 / 36), 1e-6)
+    assert_close(fit.predict(groups, scale="original", weights=4)["fit"], np.exp(mean + variance / 8), 1e-8)
+
+
+def test_the_correction_reads_the_scale_columns_of_a_file():
+    fit = lw.fit("log(mpg) ~ wt", dataset("mtcars"), errors=lw.Normal(scale="~ hp"))
+    a, b = fit.error_parameters()["estimate"]
+    want = np.exp(fit.fitted() + np.exp(2 * (a + b * dataset("mtcars")["hp"].to_numpy())) / 2)
+    for new in (None, dataset_path("mtcars")):
+        assert_close(fit.predict(new, scale="original")["fit"], want)
+
+
+def test_the_correction_under_other_errors():
+    data = dataset("ChickWeight")
+    fit = lw.fit("log(weight) ~ Time", data, errors=lw.Exchangeable("Chick"))
+    assert_close(fit.predict(scale="original")["fit"], np.exp(fit.fitted() + fit.sigma2 / 2))
+    with pytest.raises(lw.LeastwiseError, match="Smearing needs a least-squares"):
+        fit.predict(scale="original", correction="smearing")
+    for errors in (lw.StudentT(4), lw.Laplace(), lw.Normal(censor=(4, None)), lw.KnownCovariance(np.eye(60))):
+        with pytest.raises(lw.LeastwiseError, match='correction="none"'):
+            lw.fit("log(weight) ~ Time", data[:60], errors=errors).predict(scale="original")
+
+
+@pytest.mark.parametrize("level", [0.5, 0.95])
+def test_a_level_needs_an_interval(level, tmp_path):
+    fit = lw.fit("dist ~ speed", dataset("cars"))
+    with pytest.raises(lw.LeastwiseError, match="level belongs to an interval"):
+        fit.predict(level=level)
+    fit.save(tmp_path / "m.json")
+    app, arguments = build_app([predict_command]), ["predict", str(tmp_path / "m.json"), str(dataset_path("cars"))]
+    assert CliRunner().invoke(app, arguments).exit_code == 0
+    refused = CliRunner().invoke(app, [*arguments, "--level", str(level)])
+    assert refused.exit_code != 0
+    assert "level belongs to an interval" in refused.output + str(refused.exception)
