@@ -10,7 +10,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from support import correct_digits, notes_text
+from support import assert_close, correct_digits, notes_text
 
 import leastwise as lw
 from leastwise.data.columns import column_of
@@ -386,3 +386,14 @@ def test_merging_levels_that_are_numbers_in_one_part_and_text_in_another():
     parts = [lw.fit("y ~ factor(k)", part) for part in (data[:20], data[20:].cast({"k": pl.String}))]
     for merged in (lw.merge(parts), lw.merge(parts[::-1])):
         assert correct_digits(merged.coef, np.asarray(lw.fit("y ~ factor(k)", data).coef)) > 13
+
+
+@pytest.mark.parametrize("formula", ["y ~ day", "y ~ C(day)", 'y ~ I(day > "2024-01-02")'])
+@pytest.mark.parametrize("kinds", [(pl.Date, pl.Datetime), (pl.Datetime, pl.Date)], ids=str)
+def test_dates_and_date_times_stand_for_each_other_in_new_rows(formula, kinds):
+    days = pl.Series("day", ["2024-01-01", "2024-01-02", "2024-01-05"] * 2).str.to_date()
+    fitted, new = (pl.DataFrame({"day": days.cast(kind), "y": [1.0, 3, 9, 2, 4, 10]}) for kind in kinds)
+    fit = lw.fit(formula, fitted)
+    want = [2.5, 2.5, 9.5] if "I(" in formula else [1.5, 3.5, 9.5]
+    assert_close(fit.predict(new)["fit"], want * 2, 1e-9)
+    assert_close(fit.update(new).coef, fit.coef, 1e-9)

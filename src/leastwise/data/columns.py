@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import datetime as dt
 import numbers
 from abc import ABC, abstractmethod
@@ -28,6 +29,7 @@ Selection: TypeAlias = slice | Ints
 
 LABEL_KINDS = ("text", "category")
 _FEW_ROWS = 4000
+_SHORT_COLUMN = 2**17
 
 
 class Column(ABC):
@@ -46,6 +48,12 @@ class Column(ABC):
         values = self._native(rows)
         return _as_number(values, self.kind) if values.dtype.kind in "mM" else values
 
+    def counted_as(self, kind: Kind) -> Column:
+        """Dates that count in seconds, as date-times do, or the reverse."""
+        column = copy.copy(self)
+        column.kind = kind
+        return column
+
     @cached_property
     def factor(self) -> Factor:
         """The whole column as a factor, whatever its kind."""
@@ -53,8 +61,7 @@ class Column(ABC):
         if values.dtype.kind == "M":
             distinct, codes = np.unique(values, return_inverse=True)
             codes[np.isnat(values)] = MISSING
-            unit: Any = "D" if self.kind == "date" else "auto"
-            return factor_of_codes(codes, np.datetime_as_string(distinct, unit=unit).tolist())
+            return factor_of_codes(codes, np.datetime_as_string(distinct, unit="auto").tolist())
         factor = factor_of_numbers(_as_number(values, self.kind) if values.dtype.kind == "m" else values)
         if self.kind == "boolean":
             return Factor(factor.codes, Levels(tuple(map(bool, factor.levels.values))))
@@ -88,18 +95,21 @@ class FactorColumn(Column):
 
 
 class _PolarsColumn(Column):
-    """Nulls and chunks would make a whole-column array a copy, so only the rows asked for are converted."""
+    """Nulls and chunks make an array a copy, so of a long column only the rows asked for are converted."""
 
     def __init__(self, series: pl.Series, kind: Kind) -> None:
         self._series, self.kind, self.rows = series, kind, len(series)
 
     def _native(self, rows: Selection) -> NDArray[Any]:
+        if self.rows <= _SHORT_COLUMN:
+            return self._whole[rows]
         if not isinstance(rows, slice):
             return self._series[rows].to_numpy()
-        part = self._series.slice(rows.start, rows.stop - rows.start)
-        if len(part) > _FEW_ROWS and part.null_count() and part.dtype.is_float() and has_polars_threads():
-            part = part.fill_null(np.nan)  # Four times as quick as leaving the nulls to `to_numpy`.
-        return part.to_numpy()
+        return _array_of(self._series.slice(rows.start, rows.stop - rows.start))
+
+    @cached_property
+    def _whole(self) -> NDArray[Any]:
+        return _array_of(self._series)
 
     @cached_property
     def factor(self) -> Factor:
@@ -111,6 +121,12 @@ class _PolarsColumn(Column):
             codes[series.is_not_null().to_numpy()] = known.codes
             return Factor(codes, known.levels)
         return super().factor
+
+
+def _array_of(series: pl.Series) -> NDArray[Any]:
+    if len(series) > 8 * _FEW_ROWS and series.null_count() and series.dtype.is_float() and has_polars_threads():
+        series = series.fill_null(np.nan)  # Slow to start, and then eight times as quick as `to_numpy` with nulls.
+    return series.to_numpy()
 
 
 def column_of(name: str, values: Any) -> Column:
@@ -238,7 +254,9 @@ def _of_polars_text(series: pl.Series) -> Column:
     import polars as pl
 
     def codes_of(coded: pl.Series) -> NDArray[np.int32]:
-        return coded.to_physical().cast(pl.Int32).fill_null(MISSING).to_numpy()
+        if coded.null_count():
+            return coded.to_physical().cast(pl.Int32).fill_null(MISSING).to_numpy()
+        return coded.to_physical().to_numpy().astype(np.int32)
 
     dtype = series.dtype
     declared = dtype.categories.to_list() if isinstance(dtype, pl.Enum) else None

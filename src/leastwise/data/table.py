@@ -102,8 +102,8 @@ class Table:
         listed = values.to_list() if hasattr(values, "to_list") else np.asarray(values, dtype=object)
         return all(value.isdigit() for value in listed if isinstance(value, str))
 
-    def replace_column(self, name: str, values: Any) -> None:
-        self._columns[name] = column_of(name, values)
+    def replace_column(self, name: str, column: Column) -> None:
+        self._columns[name] = column
 
     def with_columns(self, extra: Mapping[str, Any]) -> Table:
         """These rows with more columns, or with some replaced."""

@@ -197,6 +197,17 @@ def per_row_batches(
         yield from batches
 
 
-def joined(batches: Iterator[dict[str, Any]]) -> dict[str, Any]:
-    parts = list(batches)
-    return parts[0] if len(parts) == 1 else {name: np.concatenate([p[name] for p in parts]) for name in parts[0]}
+def joined(batches: Iterator[dict[str, Any]], rows: int | None = None) -> dict[str, Any]:
+    """Whole columns. Where `rows` is known, each batch is let go once copied, so the next reuses its memory."""
+    if rows is None:
+        parts = list(batches)
+        return parts[0] if len(parts) == 1 else {name: np.concatenate([p[name] for p in parts]) for name in parts[0]}
+    whole: dict[str, Any] = {}
+    start = stop = 0
+    for batch in batches:
+        whole = whole or {name: np.empty(rows, values.dtype) for name, values in batch.items()}
+        for name, values in batch.items():
+            stop = start + len(values)
+            whole[name][start:stop] = values
+        start = stop
+    return whole

@@ -11,7 +11,7 @@ import numpy as np
 
 from leastwise.core.arrays import Floats, Ints, Mask
 from leastwise.core.watch import Watch
-from leastwise.data.columns import LABEL_KINDS
+from leastwise.data.columns import LABEL_KINDS, ArrayColumn
 from leastwise.data.factor import Factor
 from leastwise.data.levels import require_not_numbers
 from leastwise.data.table import Columns, Table
@@ -56,6 +56,8 @@ class Complete:
     columns: Columns
     weights: Floats | None
     counts: Floats | None
+    extremes: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """Of new rows: the least and greatest value of each column of floats that has no gaps."""
 
     @property
     def rows(self) -> int:
@@ -101,8 +103,10 @@ class Screen:
             self._as_labels.append(name)
         elif planned == "number" and column.kind == "boolean":
             pass
+        elif kinds == {"date", "datetime"}:
+            self.table.replace_column(name, column.counted_as(planned))
         elif not (levels := column.factor.levels.values):
-            self.table.replace_column(name, np.full(self.table.rows, np.nan))
+            self.table.replace_column(name, ArrayColumn(np.full(self.table.rows, np.nan)))
         elif not (kinds == {"number", "boolean"} and set(levels) <= {0, 1}):
             if column.kind in LABEL_KINDS:
                 require_not_numbers(self.table, name)
@@ -143,6 +147,10 @@ class Screen:
 
     def _complete(self, columns: Columns, extent: range, tally: Tally | None, trusted: Collection[str]) -> Complete:
         block = Complete(self.table, extent, None, columns, None, None)
+        if self._is_new and len(extent):
+            # One look at the data rules out gaps and tells prediction which columns stay in range.
+            block.extremes = {n: ends for n, c in columns.items() if (ends := _finite_extremes(c))}
+            trusted = {*trusted, *block.extremes}
         gaps = {n: gap for n, c in columns.items() if n not in trusted and (gap := _gaps(c)) is not None}
         deleted = None
         if self.weights is not None or self.counts is not None:
@@ -207,6 +215,13 @@ class Screen:
 def _taken(values: Any, rows: Ints) -> Any:
     """`take` is quicker than indexing, but would first copy a column whose values lie apart."""
     return values.take(rows) if isinstance(values, np.ndarray) and values.flags.c_contiguous else values[rows]
+
+
+def _finite_extremes(values: Any) -> tuple[float, float] | None:
+    if isinstance(values, Factor) or values.dtype.kind != "f":
+        return None
+    least, greatest = float(values.min()), float(values.max())
+    return (least, greatest) if math.isfinite(greatest - least) else None
 
 
 def _gaps(values: Any) -> Mask | None:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from leastwise.data.files import File
 from leastwise.data.output import Frame, frame
-from leastwise.data.source import as_parted
+from leastwise.data.source import MemorySource, as_parted
 from leastwise.engine.rows import joined
 from leastwise.fitted.members import Members
 from leastwise.notes import warn
@@ -82,12 +82,8 @@ class Prediction(Members):
         else:
             is_own_kind = type(new).__module__.startswith(("polars", "pyarrow"))
             pandas = source.index is not None or (self._pandas and not is_own_kind)
-            if pandas:
-                result = table(joined(job.batches()), pandas, source.index)
-            else:
-                import polars as pl
-
-                result = pl.concat([table(columns, pandas) for columns in job.batches()], rechunk=False)
+            rows = source.head.rows if isinstance(source, MemorySource) else None
+            result = table(joined(job.batches(), rows), pandas, source.index)
         warn(job.notes)
         return result
 

@@ -1,5 +1,6 @@
 """One column of text cells: what type it has, and its values in that type."""
 
+import math
 import re
 from collections.abc import Callable, Iterator
 from typing import Literal
@@ -239,7 +240,8 @@ class Column:
                 return self._written_numbers(cells, self._present(cells), survey)
         if self._unit == "%" and (bare := (values != 0) & values.is_not_nan()).any():
             raise self._mixed_units(cells, _first(bare), "%", "")
-        return values.fill_nan(None) if dtype == pl.Float64 and values.is_nan().any() else values
+        # A sum shows any NaN, and costs a small part of the query that `is_nan` would start.
+        return values.fill_nan(None) if dtype == pl.Float64 and math.isnan(values.sum()) else values
 
     def _written_numbers(self, cells: Cells, text: pl.Series, survey: Survey) -> pl.Series:
         if self.mark is None and text.str.contains("[.,]").any():

@@ -64,8 +64,11 @@ def is_outside(extent: Extent, rows: Rows, squares: Floats) -> Mask:
     outside: Mask = squares > math.exp(extent["reach"] - 2 * math.log(length_unit(rows.model)) + _MARGIN)
     for name, (low, high) in extent["ranges"].items():
         values: Any = rows.complete.columns[name]
-        outside |= values < np.float64(low)
-        outside |= values > np.float64(high)
+        least, greatest = rows.complete.extremes.get(name, (-math.inf, math.inf))
+        if least < low:
+            outside |= values < np.float64(low)
+        if greatest > high:
+            outside |= values > np.float64(high)
     return outside
 
 
