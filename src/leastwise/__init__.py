@@ -7,8 +7,7 @@ from leastwise.api.fitting import fit, fit_arrays, fit_responses
 from leastwise.data.files import File
 from leastwise.fitted.fit import Fit
 from leastwise.notes import LeastwiseError, LeastwiseWarning, Note
-
-__version__ = "0.1.0"
+from leastwise.version import __version__ as __version__
 
 __all__ = [
     "AR1", "Exchangeable", "File", "Fit", "KnownCovariance", "Laplace", "LeastwiseError", "LeastwiseWarning",

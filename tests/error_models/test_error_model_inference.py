@@ -14,11 +14,8 @@ from support import assert_close, dataset
 import leastwise as lw
 from leastwise.core.distributions import t_quantile
 from leastwise.data.source import Request, open_source
-from leastwise.engine.least_squares import solved
-from leastwise.engine.model import Model
 from leastwise.engine.rows import by_span
 from leastwise.error_models.inverse import inverse_limits
-from leastwise.error_models.model import LikelihoodModel
 from leastwise.error_models.nesting import Reference, lr_reference
 
 pytestmark = pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning")
@@ -189,14 +186,14 @@ def test_the_restricted_maximum_is_that_of_the_smaller_model(errors, draw, last)
 
 
 @every_truth
-def test_state_survives_json(errors, draw, last):
+def test_state_survives_json(errors, draw, last, tmp_path):
     if isinstance(errors, lw.Normal) and errors.scale:
         errors = lw.Normal(scale="~ ns(x, df=2) + side")
     fit = lw.fit("y ~ x", drawn(draw), errors=errors)
     model = fit._model
-    state = json.loads(json.dumps(model.to_state(), allow_nan=False))
-    assert len(json.dumps(state)) < 3000
-    loaded = LikelihoodModel.from_state(state, Model(model.statistic, solved(model.statistic)[0], None))
+    assert len(json.dumps(model.to_state())) < 3000
+    fit.save(tmp_path / "model.json")
+    loaded = lw.load(tmp_path / "model.json")._model
     assert str(lw.Fit(loaded)) == str(fit)
     assert_close([*loaded.coef, *loaded.se, loaded.aic], [*fit.coef, *fit.se, fit.aic], 1e-13)
     if not isinstance(errors, lw.KnownCovariance):

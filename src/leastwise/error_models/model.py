@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -14,7 +14,7 @@ from leastwise.core.arrays import Floats, row_norms
 from leastwise.core.distributions import t_quantile
 from leastwise.core.lazy import cached_property
 from leastwise.core.solve import tolerance_for
-from leastwise.engine.model import Covariance, Model
+from leastwise.engine.model import Model
 from leastwise.engine.rows import Rows, map_rows
 from leastwise.error_models.base import ErrorModel
 from leastwise.error_models.parameters import Parameter
@@ -192,38 +192,25 @@ class LikelihoodModel(Model, ABC):
         return np.concatenate(list(map_rows(self, function, purpose)), axis=-1)
 
     def to_state(self) -> dict[str, Any]:
-        """What this adds to the least-squares fit of its statistic, as plain values with no rows."""
-        assert self.covariance is not None
+        """What this has beyond any model's statistic, covariance and notes, as plain values with no rows."""
         return {
-            "kind": type(self).__name__,
-            "errors": self.errors.to_state(),
+            **self.errors.to_state(),
             "step": self.step.tolist(),
-            "covariance": [self.covariance.name, self.covariance.inner.tolist(), repr(float(self.covariance.df))],
-            # JSON has no infinity or NaN, which these may be.
-            "own": [[p.name, p.link, *(repr(float(number)) for number in p[2:])] for p in self.own],
-            "lines": [list(line) for line in self.lines],
-            "notes": [asdict(note) for note in self.extra_notes],
-            "numbers": {name: getattr(self, name) for name in self._numbers},
+            "parameters": [parameter._asdict() for parameter in self.own],
+            "summary_lines": [list(line) for line in self.lines],
+            **{name: getattr(self, name) for name in self._numbers},
         }
 
     @classmethod
-    def from_state(cls, state: dict[str, Any], least_squares: Model) -> LikelihoodModel:
-        """The model that gave `state`, from the least-squares fit of its statistic."""
-        from leastwise.error_models.text import error_model_from_state
-
-        errors = error_model_from_state(state["errors"])
-        kinds = {kind.__name__: kind for kind in LikelihoodModel.__subclasses__()}
-        kind, step = kinds[state["kind"]], np.array(state["step"], dtype=float)
-        name, inner, df = state["covariance"]
-        return kind(
-            **moved(least_squares, step),
-            covariance=Covariance(name, np.array(inner, dtype=float).reshape(len(step), len(step)), float(df)),
-            extra_notes=tuple(Note(**note) for note in state["notes"]),
+    def from_state(cls, state: dict[str, Any], errors: ErrorModel, least_squares: Model) -> LikelihoodModel:
+        """The model that gave `state`, from the least-squares fit of its statistic. It has no covariance yet."""
+        return cls(
+            **moved(least_squares, np.array(state["step"], dtype=float)),
             errors=errors,
-            own=tuple(Parameter(name, link, *map(float, numbers)) for name, link, *numbers in state["own"]),
-            lines=tuple((label, text) for label, text in state["lines"]),
-            **{name: state["numbers"][name] for name in kind._numbers},
-            **kind._more_from_state(state),
+            own=tuple(Parameter(**parameter) for parameter in state["parameters"]),
+            lines=tuple((label, text) for label, text in state["summary_lines"]),
+            **{name: state[name] for name in cls._numbers},
+            **cls._more_from_state(state),
         )
 
     @classmethod

@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import product
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from leastwise.core.lazy import cached_property
 from leastwise.data.columns import LABEL_KINDS, Kind
@@ -39,6 +39,11 @@ class Spec(NamedTuple):
     """Other columns that identify groups, such as clusters. A row that lacks one is dropped."""
     numbers: tuple[str, ...] = ()
     """Other columns that a row must have, such as a time. They are read as they are."""
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> Spec:
+        """From the keys of `_asdict`, as JSON gives them back."""
+        return cls(state["formula"], state["weights"], state["counts"], tuple(state["labels"]), tuple(state["numbers"]))
 
     @property
     def extras(self) -> tuple[str, ...]:

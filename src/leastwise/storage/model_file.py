@@ -8,6 +8,7 @@ from typing import Any
 
 from leastwise.data.files.writing import atomic_write
 from leastwise.notes import LeastwiseError
+from leastwise.version import __version__
 
 FORMAT = "leastwise-model"
 VERSION = 1
@@ -16,7 +17,12 @@ _NOT_FINITE = "not finite"
 
 def write_model_file(state: dict[str, Any], path: str | os.PathLike[str]) -> None:
     model = _with_marks(state)
-    head = {"format": FORMAT, "version": VERSION, "sha256": checksum(model)}
+    head = {
+        "format": FORMAT,
+        "version": VERSION,
+        "written_by": __version__,
+        "sha256": checksum(model),
+    }
     lines = [f"  {json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in model.items()]
     with atomic_write(path) as stream:
         stream.write((json.dumps(head)[:-1] + ', "model": {\n' + ",\n".join(lines) + "\n}}\n").encode())

@@ -91,7 +91,7 @@ def model_of(state: dict[str, Any]) -> Model:
     else:
         model = Model(statistic, solved(statistic)[state["response"]], None)
     if "error_model" in state:
-        model = LikelihoodModel.from_state(state["error_model"], model)
+        model = _with_error_model(state["error_model"], model)
     for step in state.get("restrictions", ()):
         width = model.solution.rank
         echelon = Echelon(_array(step["echelon"], -1, width + 1), np.array(step["pivots"], dtype=np.intp))
@@ -106,6 +106,20 @@ def model_of(state: dict[str, Any]) -> Model:
     return model
 
 
+def _with_error_model(state: dict[str, Any], least_squares: Model) -> Model:
+    from leastwise.error_models.correlated.kinds import Correlated
+    from leastwise.error_models.correlated.whitened import CorrelatedModel
+    from leastwise.error_models.laplace import Laplace, LaplaceModel
+    from leastwise.error_models.location_scale.fitting import LocationScaleModel
+    from leastwise.error_models.text import error_model_from_state
+
+    errors = error_model_from_state(state)
+    kind: type[LikelihoodModel] = LocationScaleModel
+    if isinstance(errors, Correlated | Laplace):
+        kind = CorrelatedModel if isinstance(errors, Correlated) else LaplaceModel
+    return kind.from_state(state, errors, least_squares)
+
+
 def _array(values: Any, *shape: int) -> Floats:
     return np.array(values, dtype=float).reshape(shape)
 
@@ -115,8 +129,7 @@ def _notes(notes: list[dict[str, Any]]) -> tuple[Note, ...]:
 
 
 def _statistic_of(state: dict[str, Any]) -> Statistic:
-    spec = Spec(state["formula"], state["weights"], state["counts"], tuple(state["labels"]), tuple(state["numbers"]))
-    plan = replanned(spec, state["kinds"], tuple(state["others"]))
+    plan = replanned(Spec.from_state(state), state["kinds"], tuple(state["others"]))
     design = Design(
         with_intercept(plan) if "absorbed" in state else plan,
         {learner.key: tuple(map(tuple, state["learned"][learner.key])) for learner in plan.learners},

@@ -87,20 +87,24 @@ class ScaleDesign:
     def to_state(self) -> dict[str, Any]:
         design, origin = self.design, self.origin
         return {
-            "spec": list(design.plan.spec),
+            **design.plan.spec._asdict(),
             "kinds": dict(design.plan.kinds),
             "learned": dict(design.learned),
             "levels": [list(levels.values) for levels in design.levels],
-            "arrays": [a.tolist() for a in (origin.shift, origin.scale, self.to_orthonormal, self.root)],
+            "shift": origin.shift.tolist(),
+            "scale": origin.scale.tolist(),
+            "to_orthonormal": self.to_orthonormal.tolist(),
+            "root": self.root.tolist(),
         }
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> ScaleDesign:
-        formula, weights, counts, labels, numbers = state["spec"]
-        plan = replanned(Spec(formula, weights, counts, tuple(labels), tuple(numbers)), state["kinds"], ())
+        plan = replanned(Spec.from_state(state), state["kinds"], ())
         learned = {key: tuple(map(tuple, lesson)) for key, lesson in state["learned"].items()}
         design = Design(plan, learned, tuple(Levels(tuple(values)) for values in state["levels"]))
-        shift, scale, to_orthonormal, root = (np.array(a, dtype=float) for a in state["arrays"])
+        shift, scale, to_orthonormal, root = (
+            np.array(state[key], dtype=float) for key in ("shift", "scale", "to_orthonormal", "root")
+        )
         return cls(design, Origin(shift, scale), to_orthonormal, root)
 
 

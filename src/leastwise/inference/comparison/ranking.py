@@ -16,7 +16,13 @@ from leastwise.error_models.power import has_estimated_power
 from leastwise.inference.comparison.anova import wald_test
 from leastwise.inference.comparison.nesting import Nesting, nesting
 from leastwise.inference.comparison.refitting import refitted
-from leastwise.inference.comparison.same_rows import jacobians, on_common_rows, require_same_rows, row_facts
+from leastwise.inference.comparison.same_rows import (
+    differing_error_columns,
+    jacobians,
+    on_common_rows,
+    require_same_rows,
+    row_facts,
+)
 from leastwise.inference.degrees import rough_df_notes
 from leastwise.inference.result import Result
 from leastwise.notes import LeastwiseError, Note, counted
@@ -93,10 +99,12 @@ def _pair(models: Sequence[Model], first: int, second: int) -> _Pair:
 
 def _require_one_kind_of_likelihood(models: Sequence[Model], pairs: list[_Pair], shifts: list[float]) -> None:
     limits = {repr(getattr(errors_of(model), "censor", None)) for model in models}
-    if len(limits) > 1 or (limits != {"None"} and any(shifts)):
+    differing = {name for model in models for name in differing_error_columns(models[0], model)}
+    has_other_limits = differing.intersection(getattr(errors_of(models[0]), "limit_columns", ()))
+    if len(limits) > 1 or has_other_limits or (limits != {"None"} and any(shifts)):
         raise LeastwiseError(
             "A censored row gives a probability and any other row a density, so these likelihoods cannot be "
-            "compared. Give every model the same response and the same censor."
+            "compared. Give every model the same response and the same censoring limits."
         )
     if not any(map(is_reml, models)):
         return
@@ -125,6 +133,8 @@ def _tests(models: Sequence[Model], pairs: list[_Pair], pair: _Pair, notes: list
     if nested is None:
         has_rows = small.source is not None and large.source is not None
         return untested("not_nested", "are not nested" if has_rows else "cannot be shown to be nested without rows")
+    if differing := differing_error_columns(small, large):
+        return untested("errors_not_nested", f"have other values in the error model's column {differing[0]!r}")
     if not is_least_squares(small) or not is_least_squares(large):
         reference = None if is_least_squares(small) and small.covariance else lr_reference(small, large)
         if reference is None or (is_least_squares(large) and large.covariance):

@@ -11,10 +11,12 @@ import xxhash
 
 from leastwise.core.arrays import Mask
 from leastwise.data.columns import LABEL_KINDS
+from leastwise.data.factor import Factor
 from leastwise.data.source import MemorySource, Source
 from leastwise.data.table import Table
 from leastwise.engine.model import Model
 from leastwise.engine.rows import Rows, by_span
+from leastwise.error_models.nesting import errors_of
 from leastwise.formula.expressions import ColumnOf
 from leastwise.formula.plan import Plan, replanned
 from leastwise.inference.comparison.jacobian import log_jacobian
@@ -25,7 +27,7 @@ _REMEDY = "Pass common_rows=True (--common-rows) to fit them again on the rows t
 
 
 def row_facts(model: Model) -> dict[str, Any]:
-    """Digests of the rows used, their weights and their responses, and the response's Jacobians.
+    """Digests of the rows used, their weights, responses and error model's columns, and the response's Jacobians.
 
     One pass finds them, whatever way the rows are cut into blocks, and the model remembers them.
     """
@@ -43,8 +45,30 @@ def row_facts(model: Model) -> dict[str, Any]:
         for name, parts in jacobians.items():
             total, signs = math.fsum(part[0] for part in parts), set().union(*(part[1] for part in parts))
             columns[name] = [digests.pop(f"column {name}"), total if len(signs) == 1 and math.isfinite(total) else None]
-        model.remembered["row_facts"] = digests | {"columns": columns}
+        of_errors = {name: digests.pop(f"errors {name}") for name in _error_columns(model)}
+        model.remembered["row_facts"] = digests | {"columns": columns, "error_columns": of_errors}
     return model.remembered["row_facts"]  # type: ignore[no-any-return]
+
+
+def _error_columns(model: Model) -> list[str]:
+    errors = errors_of(model)
+    return list(dict.fromkeys([*errors.labels, *errors.numbers]))
+
+
+def differing_error_columns(first: Model, second: Model) -> list[str]:
+    """The limits, times, groups and scale variables that both models name, but with other values."""
+    mine, its = (row_facts(model)["error_columns"] for model in (first, second))
+    return [name for name, digest in mine.items() if its.get(name, digest) != digest]
+
+
+def _as_numbers(values: Any) -> Any:
+    """A factor's codes depend on the table, so each level stands as a digest of itself."""
+    if not isinstance(values, Factor):
+        return values
+    present, places = np.unique(values.codes, return_inverse=True)
+    levels = values.levels.values
+    digests = [float(xxhash.xxh3_64_intdigest(ascii(levels[code]).encode())) for code in present.tolist()]
+    return np.array(digests)[places]
 
 
 def _used(rows: Rows) -> Mask:
@@ -59,6 +83,7 @@ def _of_block(rows: Rows) -> tuple[dict[str, Any], dict[str, tuple[float, set[fl
     names = [name for name in expression.columns if model.plan.kinds[name] not in LABEL_KINDS]
     values = {"weights": rows.weights, "counts": rows.counts, "response": rows.response}
     values |= {f"column {name}": rows.column(name) for name in names}
+    values |= {f"errors {name}": _as_numbers(rows.column(name)) for name in _error_columns(model)}
     # Adding zeros gives contiguous doubles, with one zero in the place of two.
     values = {key: ones if own is None else own + np.zeros(len(rows)) for key, own in values.items()}
     is_raw = isinstance(expression, ColumnOf)

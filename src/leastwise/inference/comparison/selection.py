@@ -13,6 +13,7 @@ import numpy as np
 from leastwise.core.solve import tolerance_for
 from leastwise.engine.model import Model
 from leastwise.engine.threads import single_threaded_blas
+from leastwise.error_models.power import ESTIMATED_POWER, has_estimated_power
 from leastwise.inference.arguments import require_choice
 from leastwise.inference.comparison.refitting import refitted
 from leastwise.inference.comparison.submodels import (
@@ -194,4 +195,5 @@ def _chosen(model: Model, subset: Subset, how: str, options: Mapping[str, Any]) 
         "Confirm the model on new data.",
         warns=True,
     )
-    return replace(chosen, extra_notes=(*chosen.extra_notes, note))
+    power = [ESTIMATED_POWER] if has_estimated_power(model) else []
+    return replace(chosen, extra_notes=(*chosen.extra_notes, *power, note))
