@@ -48,6 +48,17 @@ def test_laplace_standard_errors_reach_those_of_theory():
     assert_close(fit.se, np.sqrt(np.diag(bread @ design.T @ design @ bread) / 4), 0.15)
 
 
+@pytest.mark.parametrize("spread", [1, 2.5, 5, 10])
+def test_laplace_tests_keep_their_size_on_a_rounded_response(spread):
+    generator, x = np.random.default_rng(0), np.arange(500) % 2
+    samples = ({"x": x, "y": np.round(spread * generator.normal(size=500) + generator.random())} for _ in range(150))
+    fits = [lw.fit("y ~ x", sample, errors=lw.Laplace()) for sample in samples]
+    assert np.mean([abs(fit.coef["x"]) > 1.965 * fit.se["x"] for fit in fits]) < 0.07
+    # The sampling variance of a difference of two normal medians, and that of rounding.
+    assert_close(np.mean([fit.se["x"] for fit in fits]), math.sqrt(math.pi * spread**2 / 250 + 1 / 3), 0.1)
+    assert np.mean([any(note.code == "tied_residuals" for note in fit.notes) for fit in fits]) > 0.9
+
+
 def test_one_residual_gives_no_density():
     with pytest.warns(lw.LeastwiseWarning, match="standard errors are NaN"):
         fit = lw.fit("y ~ x", {"x": [1, 2, 4], "y": [1, 5, 3]}, errors=lw.Laplace())

@@ -7,6 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from scipy.signal import lfilter
+from scipy.stats import multivariate_normal
 from support import assert_close, notes_text, reference
 
 import leastwise as lw
@@ -91,6 +92,12 @@ CALENDARS = {
     "ISO with offsets": ([t.isoformat() for t in dates("2020-01-01", "D", tz="Europe/Paris")], "1 day"),
     "tens": (STEPS * 10 + 3, "10"),
     "fractions of years": (2000 + STEPS / 12, "0.08333333"),
+    "100 ms": (dates("2024-01-01", "100ms"), "0.1 seconds"),
+    "1 ms": (dates("2024-01-01", "ms"), "0.001 seconds"),
+    "1 µs": (dates("2024-01-01", "us"), "1e-06 seconds"),
+    "single precision": ((STEPS / 10).astype(np.float32), "0.1"),
+    "durations": (pd.to_timedelta(STEPS, "h"), "1 hour"),
+    "categories": (pd.Categorical(STEPS + 950), "1"),
 }
 
 
@@ -106,6 +113,56 @@ def test_a_calendar_is_its_numbered_periods(name, kept):
     assert f"rho is at a gap of {unit}\n" in str(got)
 
 
+def late(times, by, rows=(50,)):
+    return times + np.isin(STEPS, rows) * by
+
+
+NEARLY_REGULAR = {
+    "half a step": late(STEPS, 0.5),
+    "mid-month": MONTHS + (MONTHS.shift(1) - MONTHS) / 2,
+    "holidays": late(dates("2024-01-05", "7D"), np.timedelta64(-1, "D"), (5, 30, 51, 77, 100)),
+    "a late month": late(MONTHS, np.timedelta64(9, "D")),
+    "a late hour": late(dates("2024-01-01", "h"), np.timedelta64(1, "m")),
+    "third Fridays": dates("2000-01-01", "WOM-3FRI"),
+    "a clock in whole seconds": late(1_700_000_000 + 3600 * STEPS, 60),
+    "a clock in nanoseconds": dates("2024-01-01", "ms").as_unit("ns").asi8,
+}
+
+
+@pytest.mark.parametrize("kept", [STEPS >= 0, np.isin(STEPS % 6, (0, 1, 3))], ids=["all", "half"])
+@pytest.mark.parametrize("name", NEARLY_REGULAR)
+def test_nearly_regular_times_count_in_periods(name, kept):
+    data = pd.DataFrame({"y": Y, "t": NEARLY_REGULAR[name]})[kept | (abs(STEPS - 50) < 2)]
+    fit = lw.fit("y ~ 1", data, errors=lw.AR1("t"))
+    assert rho_of(fit) < -0.5
+    law = multivariate_normal(cov=fit.sigma2 * rho_of(fit) ** lag_matrix(data.index.to_numpy()))
+    assert_close(fit.loglik, law.logpdf(fit.residuals()), 1e-9)
+    assert_close(
+        fit.standardized_residuals(), np.linalg.solve(np.linalg.cholesky(law.cov), fit.residuals()), 1e-7, scale=1.0
+    )
+    assert "your own whole numbers" in notes_text(fit)
+    assert not any(note.warns for note in fit.notes)
+
+
+@pytest.mark.parametrize(
+    ("times", "code"),
+    [
+        (late(STEPS, 0.75), "nearly_regular"),
+        (late(10 * STEPS, 1), "nearly_regular"),
+        (dates("2024-01-01", "B"), "weekends_are_gaps"),
+        (dates("2024-01-01", "B", tz="Europe/London"), "weekends_are_gaps"),
+        (dates("2024-01-01", "B").strftime("%Y-%m-%d"), "weekends_are_gaps"),
+        (MONTHS.strftime("%Y%m").astype(int), "dates_as_numbers"),
+        (dates("2024-01-01", "D").strftime("%Y%m%d").astype(int), "dates_as_numbers"),
+        (202401 + STEPS + 88 * (STEPS > 50), None),
+        (pd.date_range("2024-01-01", periods=N + 4).delete([5, 6, 30, 31]), None),
+    ],
+)
+def test_gaps_that_may_be_miscounted_warn(times, code):
+    fit = lw.fit("y ~ 1", pd.DataFrame({"y": Y * (-1) ** STEPS, "t": times}), errors=lw.AR1("t"))
+    assert [note.code for note in fit.notes if note.warns and note.code != "sign_in_doubt"] == [code] * bool(code)
+
+
 def test_each_series_may_have_its_own_day_of_the_month():
     days = np.where(STEPS % 2, 9, 19)
     data = pd.DataFrame({"y": Y, "x": STEPS, "g": days, "t": MONTHS + pd.to_timedelta(days, "D")})
@@ -114,24 +171,25 @@ def test_each_series_may_have_its_own_day_of_the_month():
     assert "a gap of 2 months" in str(got)
 
 
-def test_a_late_row_off_the_calendar_changes_the_unit_of_the_whole_stream(monkeypatch):
+@pytest.mark.parametrize(("delay", "same", "unit"), [(12, "month", "30.4"), (20, "day", "1 day")])
+def test_a_late_row_off_the_calendar_changes_the_unit_of_the_whole_stream(delay, same, unit, monkeypatch):
     class Batches(Source):
         head = property(lambda self: next(self.tables([])))
 
         def tables(self, names):
             return (open_source(part, Request(names)).head for part in data.iter_slices(30))
 
-    days = MONTHS.to_numpy().astype("datetime64[D]") + 12 * (STEPS == 100)
-    data = pl.DataFrame({"y": Y.cumsum(), "t": days, "day": days.astype(int)})
-    want = lw.fit("y ~ 1", data, errors=lw.AR1("day"))
+    days = MONTHS.to_numpy().astype("datetime64[D]") + delay * (STEPS == 100)
+    data = pl.DataFrame({"y": Y.cumsum(), "t": days, "day": days.astype(int), "month": STEPS})
+    want = lw.fit("y ~ 1", data, errors=lw.AR1(same))
     monkeypatch.setattr(grouped, "CHUNK_NUMBERS", 1)
     got = lw.fit("y ~ 1", Batches(), errors=lw.AR1("t"))
     assert_close(got.loglik, want.loglik)
-    assert "a gap of 1 day" in str(got)
+    assert f"a gap of {unit}" in str(got)
 
 
 def test_irregular_moments_say_how_to_allow_a_negative_rho():
-    seconds = 3600 * STEPS + np.random.default_rng(0).integers(0, 600, N)
+    seconds = 3600 * STEPS + np.random.default_rng(0).integers(0, 3000, N)
     fit = lw.fit("y ~ 1", {"y": Y, "t": seconds.astype("datetime64[s]")}, errors=lw.AR1("t"))
     assert rho_of(fit) == 0
     assert "number the periods" in notes_text(fit)
@@ -141,7 +199,7 @@ def test_irregular_moments_say_how_to_allow_a_negative_rho():
 def test_a_sign_that_one_pair_decides_is_in_doubt():
     t = np.append(2 * STEPS[:-1], 2 * N + 5)
     fit = lw.fit("y ~ 1", {"y": Y * (-1) ** STEPS, "t": t}, errors=lw.AR1("t"))
-    assert [note.code for note in fit.notes if note.warns] == ["sign_in_doubt"]
+    assert [note.code for note in fit.notes if note.warns] == ["nearly_regular", "sign_in_doubt"]
     assert not any(note.warns for note in lw.fit("y ~ t", SERIES[0]["data"], errors=lw.AR1("t")).notes)
 
 

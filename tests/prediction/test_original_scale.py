@@ -5,6 +5,7 @@ import math
 import numpy as np
 import polars as pl
 import pytest
+from scipy.stats import linregress
 from support import assert_close, dataset, dataset_path
 from typer.testing import CliRunner
 
@@ -31,7 +32,9 @@ def test_compare_counts_an_estimated_power(tmp_path):
 
 
 @pytest.mark.parametrize("interval", ["confidence", "prediction"])
-@pytest.mark.parametrize(("response", "shift"), [("dist", 0), ("I(dist + 5)", 5), ("inverse", 0), ("huge", 0)])
+@pytest.mark.parametrize(
+    ("response", "shift"), [("dist", 0), ("I(dist + 5)", 5), ("I(dist - 1)", -1), ("inverse", 0), ("huge", 0)]
+)
 def test_a_power_is_undone(response, shift, interval):
     data = dataset("cars").with_columns(inverse=1 / pl.col("dist"), huge=1e30 / pl.col("dist"))
     result, new = lw.boxcox(f"{response} ~ speed", data), {"speed": [12, None, 20]}
@@ -42,6 +45,38 @@ def test_a_power_is_undone(response, shift, interval):
     assert_close(((got[ENDS].to_numpy() + shift) ** power - one) / power, raw[ENDS].to_numpy(), 1e-8)
     slopes = (got["fit"].to_numpy() + shift) ** (power - 1)
     assert_close(got["std_error"].to_numpy() * slopes, raw["std_error"], 1e-7)
+
+
+@pytest.mark.parametrize(("seed", "size"), [(2, 1.055), (2, 1.08), (2, 1), (1, 0.5), (3, 0.01)])
+def test_a_narrow_response_takes_a_large_power(seed, size):
+    generator = np.random.default_rng(seed)
+    x = generator.normal(size=60)
+    data = {"x": x, "y": (y := 1013 + size * (0.5 * x + generator.normal(size=60)))}
+    result = lw.boxcox("y ~ x", data)
+    power = result.power
+    line = linregress(x, (y / 1013) ** power)
+    assert_close(result.fit.r2, line.rvalue**2, 1e-8)
+    got = result.fit.predict({"x": 0}, "confidence", scale="original")
+    median = 1013 * line.intercept ** (1 / power)
+    assert_close(got["fit"] - 1013, [median - 1013], 1e-6)
+    assert_close(got["std_error"], [abs(median / power / line.intercept) * line.intercept_stderr], 1e-7)
+    assert_close(lw.compare(lw.fit("y ~ x", data), result.fit)["loglik"][1], result.loglik, 1e-8)
+
+
+@pytest.mark.parametrize("response", ["log(dist - 1)", "log(2 + dist - 3)", "log(-1 + dist)", "log1p(dist - 2)"])
+def test_a_constant_taken_away_is_put_back(response):
+    fit = lw.fit(f"{response} ~ speed", dataset("cars"))
+    assert_close(fit.predict(scale="original", correction="none")["fit"], np.exp(fit.fitted()) + 1)
+    with pytest.raises(lw.LeastwiseError, match="Leave scale out"):
+        lw.fit("log(200 - dist) ~ speed", dataset("cars")).predict(scale="original")
+
+
+def test_a_missing_scale_column_says_what_needs_it():
+    fit = lw.fit("log(mpg) ~ wt", dataset("mtcars"), errors=lw.Normal(scale="~ hp"))
+    with pytest.raises(lw.LeastwiseError, match=r"correction of a log response needs .* no column 'hp'"):
+        fit.predict({"wt": 3}, scale="original")
+    with pytest.raises(lw.LeastwiseError, match=r"prediction interval needs .* no column 'hp'"):
+        fit.predict({"wt": 3}, "prediction")
 
 
 def test_beyond_the_range_of_a_power():

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _FAMILIAR = (-1.0, -0.5, 0.0, 0.5, 1.0)
+_SAFE_EXPONENT = 100.0
+"""Of y^λ, whose square must stay well inside the range of doubles."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -109,21 +111,23 @@ def boxcox(formula: str, data: Any, *, weights: Any = None, counts: Any = None, 
     (model,) = fit_least_squares(plan, source)
     likelihood = PowerLikelihood(model)
     summit = likelihood.summit()
-    # Far below 1, y^λ would lose its digits to the − 1, which only moves the intercept.
-    is_lost = model.solution.spans_constant and summit.at * likelihood.centre < math.log(1e-6)
-    refitted = fit(
-        _transformed(formula, summit.at, is_lost), source, weights=plan.spec.weights, counts=plan.spec.counts
-    )
+    transformed = _transformed(formula, summit.at, likelihood.centre if model.solution.spans_constant else 0.0)
+    refitted = fit(transformed, source, weights=plan.spec.weights, counts=plan.spec.counts)
     refitted = refitted._with(replace(refitted._model, extra_notes=(*refitted._model.extra_notes, ESTIMATED_POWER)))
     return BoxCox(summit.at, likelihood.interval(summit, level), level, summit.value, refitted, likelihood)
 
 
-def _transformed(formula: str, power: float, without_constant: bool) -> str:
+def _transformed(formula: str, power: float, centre: float) -> str:
+    """`centre` is the mean of log y, or 0 if the formula has no constant to take up a change of the − 1."""
     left, right = parse_formula(formula)
     assert left is not None
     response = spelled(left) if isinstance(left, Name | Call) else f"({spelled(left)})"
     shown = f"{power:.10g}" if power > 0 else f"({power:.10g})"
     if abs(power) < 1e-10:
         return f"log({spelled(left)}) ~ {spelled(right)}"
-    numerator = f"{response}^{shown}" if without_constant else f"({response}^{shown} - 1)"
+    if abs(power * centre) > _SAFE_EXPONENT:
+        digits = 3 + round(math.log10(1 + abs(power)))
+        response, centre = f"({response} / {math.exp(centre):.{digits}g})", 0.0
+    # Far below 1, y^λ would lose its digits to the − 1, which only moves the intercept.
+    numerator = f"{response}^{shown}" if power * centre < math.log(1e-6) else f"({response}^{shown} - 1)"
     return f"I({numerator} / {shown}) ~ {spelled(right)}"

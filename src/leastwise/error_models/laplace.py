@@ -85,8 +85,9 @@ _NO_DENSITY = Note(
 )
 _TIED = Note(
     "tied_residuals",
-    "So many residuals are exactly 0 that their density, on which the standard errors rest, is only a guess.",
-    "For a response with few distinct values, use lw.StudentT(df=4) or least squares.",
+    "Many residuals are exactly 0, as when the response is rounded, so the estimates move in steps. The standard "
+    "errors are widened to allow for that, and more rows will not shrink them.",
+    "For a response with few distinct values, lw.StudentT(df=4) or least squares is more precise.",
     warns=True,
 )
 

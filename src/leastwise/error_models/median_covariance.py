@@ -4,6 +4,8 @@ It is the sandwich H⁻¹ XᵀX H⁻¹ / 4, where H = Σ fᵢ xᵢ xᵢᵀ and f
 One kernel bandwidth for all rows would overstate the standard errors by a third or more at a hundred rows, so fᵢ is
 built in three steps. A pilot fit gives each row's rough spread. A normal kernel on the residuals over that spread
 corrects the pilot, whatever its shape. A narrow span of quantiles then sets the level.
+
+A rounded response makes the fit move in steps, however many rows there are. That variance is added to the sandwich.
 """
 
 from __future__ import annotations
@@ -22,7 +24,7 @@ class MedianCovariance(NamedTuple):
     reach: float
     """1 / (2 · density at 0) for a typical row."""
     is_tied: bool
-    """Whether ties among the residuals blur that density."""
+    """Whether far more residuals are 0 than the fit itself explains."""
 
 
 def median_covariance(design: Floats, residuals: Floats, counts: Floats, basis: Ints) -> MedianCovariance:
@@ -31,22 +33,35 @@ def median_covariance(design: Floats, residuals: Floats, counts: Floats, basis: 
     # The fit itself made the residuals of its basis 0, so they say nothing of the errors.
     free = counts.copy()
     free[basis] -= 1
-    spreads = _pilot_spreads(design, np.abs(residuals), counts, free)
-    ordered = _Ordered.of(relative := residuals / spreads, free)
-    reach, is_tied = _median_spread(ordered)
+    sizes = np.abs(residuals)
+    by_size = _Ordered.of(sizes, free)
+    zeros, step = _rounding(by_size)
+    spreads = _pilot_spreads(design, sizes, by_size, counts, free)
+    reach = _median_spread(_Ordered.of(relative := residuals / spreads, free), zeros)
+    is_tied = zeros > p + math.sqrt(n) / 2
     if not reach > 0:
         return MedianCovariance(np.full((p, p), math.nan), math.nan, is_tied)
     kernel = np.exp(-0.5 * np.square(relative / (reach * n ** (-1 / 5))))
     # Basis rows get the mean weight, which also keeps H regular.
     shares = free * kernel / (free @ kernel / free.sum() or 1.0) + (counts - free)
     bread = np.linalg.inv((design * (shares / spreads)) @ design.T / n)
-    return MedianCovariance(bread @ bread.T * reach**2, reach, is_tied)
+    # Rounding has the variance step² / 12. At that size, one step between two groups' medians is never significant.
+    return MedianCovariance(bread @ bread.T * reach**2 + np.eye(p) * n * step**2 / 12, reach, is_tied)
 
 
-def _pilot_spreads(design: Floats, sizes: Floats, counts: Floats, free: Floats) -> Floats:
+def _rounding(by_size: _Ordered) -> tuple[float, float]:
+    """How many residuals are 0, and the step to the next values, each of which holds about as many."""
+    n = float(by_size.ranks[-1])
+    noise = max(1e-9 * by_size.at(0.9 * n)[0], 1e-13 * by_size.values[-1])
+    if not (tied := np.searchsorted(by_size.values, noise, side="right")):
+        return 0.0, 0.0
+    zeros = float(by_size.ranks[tied - 1])
+    return zeros, by_size.at(min(2 * zeros, (zeros + n) / 2))[0]
+
+
+def _pilot_spreads(design: Floats, sizes: Floats, ordered: _Ordered, counts: Floats, free: Floats) -> Floats:
     """From a regression of log |residual|, shrunk by as much as chance alone would explain."""
     n, m = counts.sum(), free.sum()
-    ordered = _Ordered.of(sizes, free)
     floor = ordered.at(m / 10)[0]
     if not floor > 1e-9 * ordered.at(0.9 * m)[0]:
         return np.ones(len(sizes))
@@ -89,20 +104,19 @@ class _Ordered(NamedTuple):
         return self.values[np.searchsorted(self.ranks, ranks)].tolist()  # type: ignore[no-any-return]
 
 
-def _median_spread(ordered: _Ordered) -> tuple[float, bool]:
-    """1 / (2 · density at the median), and whether ties blur it.
+def _median_spread(ordered: _Ordered, zeros: float) -> float:
+    """1 / (2 · density at the median).
 
     The density is a difference of quantiles. They lie √n ranks from the median, which is as far as the estimate
-    strays (McKean and Schrader): a wider span would round off the Laplace density's cusp.
+    strays (McKean and Schrader): a wider span would round off the Laplace density's cusp. Tied zeros widen it, so
+    that it covers several steps of a rounded response.
     """
     n = float(ordered.ranks[-1])
     if n < 2:
-        return math.nan, False
-    lowest = max(1, round((n + 1) / 2 - math.sqrt(n)))
-    lowest = max(lowest, math.ceil(n / 4)) if n > 3 else 1
-    is_tied = False
+        return math.nan
+    lowest = max(round((n + 1) / 2 - math.sqrt(n) - zeros), math.ceil(n / 4)) if n > 3 else 1
     while True:
         low, high = ordered.at(lowest, n + 1 - lowest)
         if high - low > 1e-12 * (ordered.values[-1] - ordered.values[0]) or lowest == 1:
-            return (high - low) * (n + 1) / (2 * (n + 1 - 2 * lowest)) or math.nan, is_tied
-        lowest, is_tied = max(1, round(2 * lowest - (n + 1) / 2) - 1), True
+            return (high - low) * (n + 1) / (2 * (n + 1 - 2 * lowest)) or math.nan
+        lowest = max(1, round(2 * lowest - (n + 1) / 2) - 1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import MISSING, fields
 from typing import Any
 
@@ -17,7 +18,10 @@ from leastwise.notes import LeastwiseError, listing, suggestion
 _KINDS: dict[str, type[ErrorModel]] = {
     kind.__name__: kind for kind in (Normal, StudentT, Laplace, AR1, Exchangeable, KnownCovariance)
 }
-_WORDS = {"None": None, "NULL": None, "True": True, "TRUE": True, "False": False, "FALSE": False}
+_WORDS = {
+    "None": None, "NULL": None, "True": True, "TRUE": True, "False": False, "FALSE": False,
+    "inf": math.inf, "Inf": math.inf,
+}  # fmt: skip
 
 
 def error_model_from_state(state: dict[str, Any]) -> ErrorModel:
@@ -78,8 +82,8 @@ def _value(node: Node) -> Any:
     match node:
         case Number() | Text():
             return node.value
-        case Unary(operator="-", operand=Number(value=value)):
-            return -value
+        case Unary(operator="-" | "+") if isinstance(value := _value(node.operand), int | float):
+            return -value if node.operator == "-" else value
         case Name():
             return node.name if node.quoted else _WORDS.get(node.name, node.name)
         case Call(function="c", keywords=()):

@@ -12,7 +12,16 @@ import numpy as np
 from leastwise.core.arrays import Floats, Ints
 from leastwise.engine.model import Model
 from leastwise.error_models.correlated.grouped import Chunk, chunks, grown
-from leastwise.error_models.correlated.times import Clock, coarsest_clock, lags_of, on_clock, shown
+from leastwise.error_models.correlated.times import (
+    NUMBER_THEM,
+    Clock,
+    calendar_notes,
+    coarsest_clock,
+    lags_of,
+    on_clock,
+    shown,
+    span_name,
+)
 from leastwise.error_models.correlated.whitened import Structure, compressed
 from leastwise.error_models.model import Sampler
 from leastwise.error_models.parameters import Link, Parameter
@@ -23,7 +32,7 @@ _NO_CORRELATION = Note(
     "no_correlation",
     "The likelihood is highest with no correlation, and no two rows are one unit of time apart, so ρ has no "
     "standard error.",
-    "If each row is one period after the last, number the periods 1, 2, 3, … and give that as the time.",
+    NUMBER_THEM,
     warns=True,
 )
 _NO_POSITIVE_CORRELATION = Note(
@@ -99,9 +108,12 @@ def _joined(parts: list[Pairs]) -> Pairs:
     return Pairs(*(np.concatenate(each, axis=-1) for each in zip(*parts, strict=True)))
 
 
-def _pairs(all_chunks: Iterable[Chunk], width: int, time: str, by: str | None, clock: Clock) -> tuple[Pairs, Clock]:
+def _pairs(
+    all_chunks: Iterable[Chunk], width: int, time: str, by: str | None, clock: Clock
+) -> tuple[Pairs, Clock, list[Note]]:
     last_rows, last_times = np.zeros((width, 0)), np.zeros(0)
     parts: list[Pairs] = []
+    notes: list[Note] = []
     for chunk in all_chunks:
         order, gaps = _in_time_order(chunk, time, by, clock)
         assert chunk.extra is not None
@@ -116,12 +128,18 @@ def _pairs(all_chunks: Iterable[Chunk], width: int, time: str, by: str | None, c
         if found != clock and parts:
             raise _FinerClock(found)
         clock = found
+        if not parts:  # The first rows are enough to show a calendar.
+            notes = calendar_notes(times[:4096], gaps[:4096], clock)
         both = np.empty((2 * width, len(gaps)))
         both[width:, 1:], both[width:, firsts] = rows[:, :-1], last_rows[:, groups]
         np.subtract(rows, both[width:], out=both[:width])
         last_rows[:, groups], last_times[groups] = rows[:, lasts], times[lasts]
         parts.append(_merged(Pairs(both, gaps, np.ones(len(gaps)))))
-    return parts[0] if len(parts) == 1 else _merged(_joined(parts)), clock
+    return parts[0] if len(parts) == 1 else _merged(_joined(parts)), clock, notes
+
+
+def _first_clock(model: Model, time: str) -> Clock:
+    return coarsest_clock(model.rows_for("The correlation").head.column(time))
 
 
 class Autoregression(Structure):
@@ -130,16 +148,17 @@ class Autoregression(Structure):
 
     def __init__(self, model: Model, unit: float, time: str, by: str | None) -> None:
         self.time, self.by, self.width = time, by, model.rank + 1
-        clock, whole = coarsest_clock(model.plan.kinds[time]), False
+        clock, whole = _first_clock(model, time), False
         while True:
             try:
-                self.pairs, clock = _pairs(chunks(model, unit, by, time, whole), self.width, time, by, clock)
+                self.pairs, clock, notes = _pairs(chunks(model, unit, by, time, whole), self.width, time, by, clock)
                 break
             except _OutOfOrder:
                 whole = True
             except _FinerClock as finer:
                 clock = finer.clock
         self.lags = lags_of(self.pairs.gaps, self.pairs.counts, clock)
+        self.notes, self.time_unit = (*notes, *self.lags.notes), self.lags.period
         self.starts_at_zero = not self.lags.has_neighbours
         self.at_zero = _NO_CORRELATION if self.lags.are_whole else _NO_POSITIVE_CORRELATION
         lags = self.lags.lags[self.lags.lags > 0]
@@ -167,7 +186,7 @@ class Autoregression(Structure):
 
     def describe(self) -> str:
         within = f" within {self.by}" if self.by else ""
-        return f"AR(1) in {self.time}{within}; rho is at a gap of {self.lags.unit_name}"
+        return f"AR(1) in {self.time}{within}; rho is at a gap of {span_name(self.lags.unit, self.lags.clock)}"
 
     def parameter(self, x: float, spread: float) -> Parameter:
         link: Link = "correlation" if self.lags.has_neighbours else "alternating" if self.alternates else "decay"
@@ -184,7 +203,7 @@ class Autoregression(Structure):
 def _ordered(model: Model, time: str, by: str | None, rho: Parameter) -> tuple[Floats, Ints | slice, Floats, Floats]:
     (chunk,) = chunks(model, model.sigma, by, time, whole=True)
     assert chunk.extra is not None
-    clock = coarsest_clock(model.plan.kinds[time])
+    clock = _first_clock(model, time)
     order, gaps = _in_time_order(chunk, time, by, clock)
     clock, gaps = on_clock(clock, chunk.extra[order], gaps, chunk.groups[order])
     less, variance = lags_of(gaps, np.ones(len(gaps)), clock).shrinkage(rho.value, rho.link == "alternating")

@@ -60,8 +60,8 @@ class AR1(Correlated):
     Parameters
     ----------
     time
-        A column of numbers, dates, date-times, pandas periods or ISO dates as text. It may have gaps, and the rows
-        may be in any order. The summary names the unit of time to which ρ refers.
+        A column of numbers, dates, date-times, durations, pandas periods or ISO dates as text. It may have gaps, and
+        the rows may be in any order. The summary names the unit of time to which ρ refers.
     by
         The column that tells independent series apart, as in a panel.
     reml

@@ -65,6 +65,8 @@ class Structure(ABC):
     """The x of no correlation, if that is the estimate when the likelihood only rises toward the grid's start."""
     at_zero = _HELD_AT_ZERO
     """What to say when the estimate is no correlation, at the edge of the search."""
+    notes: tuple[Note, ...] = ()
+    time_unit: tuple[float, str] | None = None
 
     def mirrored(self) -> Structure | None:
         """The same rows with a correlation of the other sign, if x cannot pass through 0 to reach it."""
@@ -162,6 +164,8 @@ class CorrelatedModel(LikelihoodModel):
     errors: Correlated
     whitened_norm: float
     """The root of the whitened residuals' sum of squares."""
+    time_unit: tuple[float, str] | None = None
+    """The gap to which an AR(1)'s ρ refers, such as (3.0, "months"). Plain numbers have the name ""."""
 
     _numbers = (*LikelihoodModel._numbers, "whitened_norm")
 
@@ -211,7 +215,7 @@ def fit_whitened(errors: Correlated, start: Model, reml: bool) -> CorrelatedMode
     maximum = value + log_jacobian(start, unit)
     if reml:  # The customary constant is that of the design's own columns, whatever their units.
         maximum += p * math.log(unit * math.sqrt(n)) + log_volume(start)
-    notes = [no_sums_of_squares("R² and tables of sums of squares")]
+    notes = [no_sums_of_squares("R² and tables of sums of squares"), *structure.notes]
     error = (rounding_in_rows(start) + 32 * ROUNDING) * (np.linalg.cond(triangle) + structure.condition)
     own: tuple[Parameter, ...]
     if structure.grid is None:
@@ -240,4 +244,5 @@ def fit_whitened(errors: Correlated, start: Model, reml: bool) -> CorrelatedMode
         lines=(("Errors", structure.describe()),),
         is_reml=reml,
         whitened_norm=norm * unit,
+        time_unit=structure.time_unit,
     )

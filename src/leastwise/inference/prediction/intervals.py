@@ -128,6 +128,17 @@ class Predictions:
                 'Use correction="normal", or fit the model again.'
             )
         source = new or model.rows_for("predict() with no new rows")
+        self._scale_columns = _scale_columns(model) if needs_variance else ()
+        if absent := [repr(name) for name in self._scale_columns if source.head.spelling(name) is None]:
+            what, instead = (
+                ("A prediction interval", "ask for a confidence interval")
+                if wanted.interval == "prediction"
+                else ("The correction of a log response", 'pass correction="none" for the median')
+            )
+            raise LeastwiseError(
+                f"{what} needs each row's σ, which follows scale=, and the new rows have no column "
+                f"{' or '.join(absent)}. Add it, or {instead}."
+            )
         weights, source = _weights(model, source, wanted.weights, needs_variance, new is None)
         self._model = replace(model, source=source) if new is None else model
         self._new = None if new is None else source
@@ -140,7 +151,7 @@ class Predictions:
         """Columns with a value for every input row."""
         how, lost, first = self._how, 0, None
         also = [how.weights] if isinstance(how.weights, str) else []
-        also += _scale_columns(self._model) if how.interval == "prediction" or how.correction == "normal" else ()
+        also += self._scale_columns
         size = block_rows_for(self._model, how.compiled)
         for results in by_span(self._model, how.of_span, "predict()", also=also, new=self._new, block_rows=size):
             for columns, count, place in results:

@@ -25,7 +25,7 @@ class Logarithm(NamedTuple):
 
 
 def logarithm_in(variable: Variable) -> Logarithm | None:
-    """For a logarithm to a base above 1, of a column or of a column plus a constant."""
+    """For a logarithm to a base above 1, of a column or of a column plus or minus a constant."""
     call = variable.expression
     if type(call) is not ex.Function:
         return None
@@ -33,10 +33,23 @@ def logarithm_in(variable: Variable) -> Logarithm | None:
     base = _BASES.get(call.function, 0.0)
     if variable.text.startswith("log(") and len(others) == 1 and isinstance(others[0], ex.Constant):
         base = float(others[0].value)
-    shift = float(call.function is np.log1p)
-    if isinstance(argument, ex.Arithmetic) and argument.symbols == ("+",):
-        argument, constant = sorted(argument.inputs, key=lambda operand: isinstance(operand, ex.Constant))
-        if not isinstance(constant, ex.Constant):
-            return None
-        shift += float(constant.value)
-    return Logarithm(math.log(base), shift) if base > 1 and type(argument) is ex.ColumnOf else None
+    if base <= 1 or (shift := shift_in(argument)) is None:
+        return None
+    return Logarithm(math.log(base), shift + (call.function is np.log1p))
+
+
+def shift_in(expression: ex.Expression) -> float | None:
+    """What is added to a column, if the expression is a column plus or minus constants."""
+    terms = [("+", expression)]
+    if isinstance(expression, ex.Arithmetic) and expression.symbols[0] in "+-":
+        terms = list(zip(("+", *expression.symbols), expression.inputs, strict=True))
+    if [(sign, type(term)) for sign, term in terms if term.columns] != [("+", ex.ColumnOf)]:
+        return None
+    return sum((constant_in(term) or 0.0) * (1 if sign == "+" else -1) for sign, term in terms)
+
+
+def constant_in(expression: ex.Expression) -> float | None:
+    if expression.columns:
+        return None
+    value: Any = expression.numbers(ex.Scope({}, {}))
+    return float(value)
