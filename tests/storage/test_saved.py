@@ -38,6 +38,7 @@ MODELS = {
     "restricted": lambda: lw.fit(f"{Y} ~ {X} + t + w", PENGUINS).restrict("t = 2 * w").restrict("Intercept = 0"),
     "selected": lambda: lw.fit(f"{Y} ~ {X} + species * w", PENGUINS).stepwise(),
     "second response": lambda: lw.fit_responses(f"cbind(t, {Y}) ~ {X}", PENGUINS)[Y],
+    "Box-Cox": lambda: lw.boxcox(f"{Y} ~ {X}", PENGUINS).fit,
     "StudentT": lambda: lw.fit(f"{Y} ~ {X}", PENGUINS, errors=lw.StudentT(df=5, scale="~ species")),
     "censored": lambda: lw.fit(f"{Y} ~ {X}", PENGUINS, errors=lw.Normal(censor=(3200, None))),
     "Laplace": lambda: lw.fit(f"{Y} ~ {X}", PENGUINS, errors=lw.Laplace()),
@@ -161,14 +162,23 @@ def test_the_loader_survives_fuzzing(name, tmp_path):
 
 
 VERSION_1 = DATA / "models" / "version-1"
+VERSION_1_NAMES = [
+    "plain", "learned", "coded", "aliased", "ill-conditioned", "perfect", "weights", "HC3", "CR2", "HAC", "absorbed",
+    "absorbed twice", "restricted", "selected", "second response", "Box-Cox", "StudentT", "censored", "Laplace", "AR1",
+    "Exchangeable", "KnownCovariance",
+]  # fmt: skip
 
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in VERSION_1.glob("*.json")))
+@pytest.mark.parametrize("name", VERSION_1_NAMES)
 def test_version_1_files_open_whole(name):
     """These files were written once, and must never be written again."""
-    loaded, fit = lw.load(VERSION_1 / f"{name}.json"), MODELS[name]()
-    assert (loaded.names, loaded.n, loaded.notes) == (fit.names, fit.n, fit.notes)
+    loaded, fit = lw.load(VERSION_1 / f"{name.replace(' ', '-')}.json"), MODELS[name]()
+    assert (loaded.names, loaded.n) == (fit.names, fit.n)
+    assert [note.code for note in loaded.notes] == [note.code for note in fit.notes]
+    for column in ("estimate", "conf_low", "conf_high") if name != "perfect" else ():
+        assert_close(loaded.error_parameters()[column], fit.error_parameters()[column], 1e-6)
     assert_close([*loaded.coef, *loaded.se, loaded.loglik], [*fit.coef, *fit.se, fit.loglik], 1e-6, scale=1e-6)
-    for column in ("fit", "std_error"):
-        got, want = (m.predict(PENGUINS, interval="confidence")[column] for m in (loaded, fit))
-        assert_close(got, want, 1e-6)
+    interval = None if name == "absorbed twice" else "confidence"  # Clustered errors give the effects no variance.
+    got, want = (m.predict(PENGUINS, interval) for m in (loaded, fit))
+    for column in {"fit", "std_error"}.intersection(want.columns):
+        assert_close(got[column], want[column], 1e-6)

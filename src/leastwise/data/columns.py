@@ -48,6 +48,10 @@ class Column(ABC):
         values = self._native(rows)
         return _as_number(values, self.kind) if values.dtype.kind in "mM" else values
 
+    @property
+    def is_duration(self) -> bool:
+        return self._native(slice(0, 0)).dtype.kind == "m"
+
     def counted_as(self, kind: Kind) -> Column:
         """Dates that count in seconds, as date-times do, or the reverse."""
         column = copy.copy(self)

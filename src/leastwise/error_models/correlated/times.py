@@ -93,7 +93,7 @@ def _seconds(text: str) -> float:
 
 def coarsest_clock(column: Column) -> Clock:
     if column.kind in ("number", "boolean"):
-        return "duration" if column._native(slice(0, 1)).dtype.kind == "m" else "number"
+        return "duration" if column.is_duration else "number"
     return "number" if _has_numbered_levels(column) else "month"
 
 

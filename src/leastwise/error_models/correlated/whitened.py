@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -66,7 +67,7 @@ class Structure(ABC):
     at_zero = _HELD_AT_ZERO
     """What to say when the estimate is no correlation, at the edge of the search."""
     notes: tuple[Note, ...] = ()
-    time_unit: tuple[float, str] | None = None
+    time_unit: Sequence[float | str] | None = None
 
     def mirrored(self) -> Structure | None:
         """The same rows with a correlation of the other sign, if x cannot pass through 0 to reach it."""
@@ -164,10 +165,10 @@ class CorrelatedModel(LikelihoodModel):
     errors: Correlated
     whitened_norm: float
     """The root of the whitened residuals' sum of squares."""
-    time_unit: tuple[float, str] | None = None
+    time_unit: Sequence[float | str] | None = None
     """The gap to which an AR(1)'s ρ refers, such as (3.0, "months"). Plain numbers have the name ""."""
 
-    _numbers = (*LikelihoodModel._numbers, "whitened_norm")
+    _numbers = (*LikelihoodModel._numbers, "whitened_norm", "time_unit")
 
     @property
     def rss(self) -> float:
