@@ -49,8 +49,9 @@ class Statistic:
         if other.design is not design:
             levels = tuple(a | b for a, b in zip(design.levels, other.design.levels, strict=True))
             design = design if levels == design.levels else replace(design, levels=levels)
-        # Rows that were all dropped say nothing about where the origin should be.
-        parts = [part.recoded(design).products for part in (self, other) if part.tally.used]
+        # The larger part keeps its origin, or every batch of a file would be moved to that of its short first one.
+        ordered = (other, self) if other.tally.used > self.tally.used else (self, other)
+        parts = [part.recoded(design).products for part in ordered if part.tally.used]
         products = reduce(operator.add, parts) if parts else self.recoded(design).products
         return Statistic(design, products, self.tally + other.tally)
 

@@ -76,9 +76,12 @@ class ColumnarFile(TableFile):
             # Row groups come back as chunks. A window that ends with one decodes none twice.
             whole_groups = sum(batch.to_series().chunk_lengths()[:-1])
             window = whole_groups if 2 * whole_groups >= window else window
-            batch = batch.head(window)
+            yield self._tidy(batch.head(window))  # Nothing is read ahead yet, since this may be all that is wanted.
+            if window >= rows:
+                return
+            batch = query.slice(window, window).collect()
             with ThreadPoolExecutor(1) as pool:  # The next window is decoded while this one is used.
-                for start in range(window, rows, window):
+                for start in range(2 * window, rows, window):
                     following = pool.submit(query.slice(start, window).collect)
                     yield self._tidy(batch)
                     batch = following.result()
