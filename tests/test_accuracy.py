@@ -90,6 +90,17 @@ def test_wide_data_keeps_the_promise(condition):
     assert_accurate(lw.fit_arrays(X, y), exact.least_squares(list(X.T), y, precision=60), 13)
 
 
+@pytest.mark.parametrize("seed", range(40))
+def test_middling_conditions_keep_the_promise(seed):
+    """Here a factorization in doubles is polished, not done again."""
+    rng = np.random.default_rng(seed)
+    p, condition = int(rng.integers(2, 12)), 10 ** rng.uniform(2, 6)
+    X = rng.normal(size=(40, p)) * np.geomspace(1, 1 / condition, p) @ np.linalg.qr(rng.normal(size=(p, p)))[0]
+    y = X @ rng.normal(size=p) + 10 ** rng.uniform(-9, 1) * rng.normal(size=40)
+    problem = problems.additive(X * 10 ** rng.uniform(-6, 6, p), y, intercept=seed % 4 > 0)
+    assert_accurate(lw.fit(problem.formula, problem.data), problem.answer, 13)
+
+
 @pytest.mark.parametrize("condition", [1e10, 1e11, 1e12, 1e13])
 @pytest.mark.parametrize("seed", range(3))
 def test_digits_does_not_overstate_beyond_the_promise(condition, seed):

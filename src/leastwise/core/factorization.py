@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from leastwise.core.arrays import ROUNDING, Floats, Ints
 from leastwise.core.coding import Coding
 from leastwise.core.crossproducts import EXTENDED_ROUNDING, CrossProducts
-from leastwise.core.extended import Extended, Reals, rounded, square_root, widened
+from leastwise.core.extended import Extended, Reals, matmul, rounded, square_root, widened
 from leastwise.core.lazy import cached_property
 
 RANK_TOLERANCE = 64 * ROUNDING
 _PANEL = 12
+# Each round of polishing shrinks the error by this factor or more, so four reach the last bit.
+_NEARLY_ORTHONORMAL = 1e-4
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,22 @@ def factorize(statistic: CrossProducts, design: Coding, extended: bool) -> Facto
     if not extended and (norms @ np.abs(result.root)).max(initial=0.0) * RANK_TOLERANCE > 0.5:
         return None
     return result
+
+
+def polished(rough: Factorization) -> Factorization | None:
+    """A factorization in doubles made extended, at far less cost than a new one. None if it is too rough for that."""
+    coding, whitener = rough.coding, rough.whitener
+    sums = coding.gather(coding.gather(rough.statistic.sums).T)
+    identity = np.eye(len(whitener))
+    defect = (whitener.T @ (sums @ whitener) - identity).hi
+    if not np.linalg.norm(defect) < _NEARLY_ORTHONORMAL:
+        return None
+    # The triangle U with (I + U)ᵀ(I + U) = I + defect is small, so doubles give I + U with many bits to spare.
+    upper, triangle = np.triu(np.ones(defect.shape)) - identity / 2, np.zeros(defect.shape)
+    for _ in range(4):
+        triangle = upper * (defect - triangle.T @ triangle)
+    step = np.linalg.solve(identity + triangle, triangle)
+    return replace(rough, whitener=whitener - matmul(whitener, step))
 
 
 def _in_doubles(sums: Floats, offsets: Floats, norms: Floats) -> tuple[Floats, Ints, dict[int, Floats]] | None:

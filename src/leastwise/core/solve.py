@@ -12,7 +12,7 @@ from leastwise.core.arrays import ROUNDING, Floats
 from leastwise.core.coding import Coding
 from leastwise.core.crossproducts import EXTENDED_ROUNDING, CrossProducts
 from leastwise.core.extended import Reals, rounded, widened
-from leastwise.core.factorization import RANK_TOLERANCE, Factorization, factorize
+from leastwise.core.factorization import RANK_TOLERANCE, Factorization, factorize, polished
 from leastwise.core.solution import Solution
 
 CAREFUL_ROWS = 2**15
@@ -50,7 +50,7 @@ def solve(
         if effort == 2:
             if may_give_up and not solutions:
                 break
-            factorization = factorize(statistic, design, extended=True)
+            factorization = (factorization and polished(factorization)) or factorize(statistic, design, extended=True)
         if factorization is None:
             continue
         sums = statistic.sums if effort else statistic.sums.hi

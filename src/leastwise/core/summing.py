@@ -15,7 +15,7 @@ from leastwise.core.extended import Extended, Reals, add, gram, rounded, square_
 from leastwise.core.watch import Watch
 
 _WORTH_COMPILING = 4_000_000
-_WIDEST_FOR_KERNEL = 1000
+_WIDEST_FOR_KERNEL = 250
 
 
 class Precision(enum.IntEnum):
@@ -28,7 +28,7 @@ class Precision(enum.IntEnum):
 
 def is_worth_compiling(layout: Layout, rows: int, precision: Precision) -> bool:
     """Whether a job repays loading Numba. It depends on the job alone, so a fit always gives the same bits."""
-    if precision is Precision.PLAIN and not layout.slots and layout.dense > _WIDEST_FOR_KERNEL:
+    if precision < Precision.EXTENDED and not layout.slots and layout.dense > _WIDEST_FOR_KERNEL:
         return False
     return rows * layout.size * (1 + 2 * precision) > _WORTH_COMPILING
 

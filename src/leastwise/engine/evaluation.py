@@ -58,7 +58,7 @@ class Evaluator:
         scope = ex.Scope(complete.columns, design.learned, exact)
         outputs: dict[Variable, list[Reals]] = {}
         if not responses:
-            outputs = {target: [np.zeros(complete.rows)] for target in plan.targets}
+            outputs = {target: [np.broadcast_to(0.0, complete.rows)] for target in plan.targets}
         if plan.is_plain:
             values = [self._output(variable, scope, outputs)[0] for ((variable, _),) in plan.values]
         else:

@@ -17,6 +17,7 @@ from leastwise.engine.learning import learn
 from leastwise.engine.model import Model
 from leastwise.engine.screening import Screen, Tally
 from leastwise.engine.statistic import Pass, Statistic
+from leastwise.engine.threads import blas_for
 from leastwise.formula.expressions import Learned
 from leastwise.formula.plan import Plan
 from leastwise.notes import LeastwiseError, counted, listing
@@ -55,10 +56,11 @@ def fit_least_squares(plan: Plan, source: Source, learned: Learned | None = None
 def solved(statistic: Statistic, may_give_up: bool = False) -> list[Solution]:
     """A solution for each response, from the statistic alone."""
     design, tally = statistic.design, statistic.tally
-    return solve(
-        statistic.products, design.coding, tally.n, tolerance_for(tally.used),
-        spans_constant=design.spans_constant, may_give_up=may_give_up,
-    )  # fmt: skip
+    with blas_for(design.layout.size):
+        return solve(
+            statistic.products, design.coding, tally.n, tolerance_for(tally.used),
+            spans_constant=design.spans_constant, may_give_up=may_give_up,
+        )  # fmt: skip
 
 
 def statistic_of(how: Pass, source: Source) -> Statistic:

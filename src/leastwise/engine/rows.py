@@ -205,7 +205,9 @@ def joined(batches: Iterator[dict[str, Any]], rows: int | None = None) -> dict[s
     whole: dict[str, Any] = {}
     start = stop = 0
     for batch in batches:
-        whole = whole or {name: np.empty(rows, values.dtype) for name, values in batch.items()}
+        if not whole:  # One large array gets huge pages, where several would each fault a page at a time.
+            numbers = iter(np.empty((sum(values.dtype == float for values in batch.values()), rows)))
+            whole = {n: next(numbers) if v.dtype == float else np.empty(rows, v.dtype) for n, v in batch.items()}
         for name, values in batch.items():
             stop = start + len(values)
             whole[name][start:stop] = values

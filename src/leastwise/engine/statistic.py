@@ -24,7 +24,7 @@ from leastwise.data.table import Table
 from leastwise.engine.driver import scan
 from leastwise.engine.evaluation import Evaluator, factor_on
 from leastwise.engine.screening import Screen, Tally, spans_of
-from leastwise.engine.threads import in_order
+from leastwise.engine.threads import blas_for, in_order
 from leastwise.formula.design import Design, design_for
 from leastwise.formula.expressions import Learned
 from leastwise.formula.plan import Plan
@@ -137,7 +137,7 @@ def _start_from_sample(how: Pass, screen: Screen, evaluator: Evaluator, precisio
     except LeastwiseError:
         _survey_table(how, screen.table)  # Names the first row at fault, which the sample may have missed.
         raise
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), blas_for(layout.dense):
         origin = how.origin_for(sample)
         if precision is Precision.PLAIN and how.origin is None:
             tilted, inflation = piloted(sample, origin)
@@ -193,13 +193,13 @@ def _sum_table(how: Pass, stream_rows: int | None, table: Table) -> Iterator[Sta
             suspect = True
         return Statistic(design, products, tally)
 
-    yield from in_order(of_spans, _tasks(table.rows, layout.size))
+    yield from in_order(of_spans, _tasks(table.rows, layout))
 
 
-def _tasks(rows: int, width: int) -> list[list[range]]:
+def _tasks(rows: int, layout: Layout) -> list[list[range]]:
     """Runs of spans. Each ends with sums as large as the basis squared, so it gets enough rows to be worth that."""
-    spans = spans_of(rows)
-    worthwhile = min(rows // (width**2 // 4 + 1), rows * width // 2**21)
+    spans, width = spans_of(rows), layout.size
+    worthwhile = min(rows // (width**2 // 4 + 1), rows * (layout.dense + 4 * len(layout.slots)) // 2**21)
     # Threads that pass the GIL back and forth over short calls are slower than one thread.
     count = min(len(spans), max(2, worthwhile // 2 * 2)) if rows * width > 2**21 else 1
     return [spans[len(spans) * i // count : len(spans) * (i + 1) // count] for i in range(count)]

@@ -4,7 +4,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
@@ -58,6 +58,11 @@ def single_threaded_blas() -> Iterator[None]:
             shared.holders -= 1
             if not shared.holders:
                 shared.limiter.restore_original_limits()
+
+
+def blas_for(width: int) -> AbstractContextManager[None]:
+    """For work on square matrices. At middling widths BLAS's threads gain little, then spin and slow the next pass."""
+    return single_threaded_blas() if 32 <= width < 600 else nullcontext()
 
 
 def in_order(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:

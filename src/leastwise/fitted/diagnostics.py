@@ -5,10 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-import numpy as np
-
-from leastwise.core.arrays import Floats
 from leastwise.data.output import Frame
+from leastwise.engine.rows import joined
 from leastwise.fitted.members import Members
 from leastwise.notes import warn
 
@@ -44,14 +42,7 @@ class Diagnostics(Members):
         from leastwise.inference.diagnostics.influence import Influence
 
         influence = Influence(self._model, columns, dfbetas)
-        table: dict[str, Floats] = {}
-        start = 0
-        # Filling the columns as blocks arrive keeps one copy of the result in memory, not two.
-        for batch in influence:
-            table = table or {name: np.empty(self._model.statistic.tally.read) for name in batch}
-            for name, values in batch.items():
-                table[name][start : start + len(values)] = values
-            start += len(values)
+        table = joined(iter(influence), self._model.statistic.tally.read)
         warn(influence.notes)
         return self._frame_by_row(table)
 

@@ -78,7 +78,7 @@ class Prediction(Members):
 
             write_table((table(columns, False).fill_nan(None) for columns in job.batches()), out)
         elif source is None:
-            result = self._frame_by_row(joined(job.batches()))
+            result = self._frame_by_row(joined(job.batches(), model.statistic.tally.read))
         else:
             is_own_kind = type(new).__module__.startswith(("polars", "pyarrow"))
             pandas = source.index is not None or (self._pandas and not is_own_kind)

@@ -12,7 +12,7 @@ from leastwise.core.kernels.compiled import add_product, bare_kernel, fma, inner
 from leastwise.core.kernels.products import add_dense, load_column
 from leastwise.core.summing import aligned_zeros, places_of
 
-TILE = 128
+TILE = 256
 # Rows a whole number of pages apart would compete for the same cache sets.
 TILE_STRIDE = TILE + 8
 _AHEAD = 12

@@ -273,8 +273,7 @@ class _Predictor:
             elif isinstance(model, LikelihoodModel):
                 margin = model.prediction_margin(std_error, self.level, rows, weights)
             else:
-                margin = _combined(std_error, model.sigma / np.sqrt(weights))
-                margin *= self.quantile
+                margin = _combined(std_error, model.sigma / np.sqrt(weights), self.quantile)
             columns |= {"std_error": std_error, "lower": fit - margin, "upper": np.add(fit, margin, out=margin)}
         if isinstance(self.transform, Logarithm):
             columns = self._retransformed(rows, self.transform, columns, weights)
@@ -358,15 +357,15 @@ def _standard_errors(rows: Rows, squares: Floats) -> Floats:
     return std_error
 
 
-def _combined(std_error: Floats, noise: Any) -> Floats:
-    """As `np.hypot`, which is several times slower."""
+def _combined(std_error: Floats, noise: Any, times: float) -> Floats:
+    """As `times * np.hypot`, which is several times slower."""
     if np.any(noise == 0):
-        return np.hypot(std_error, noise)  # type: ignore[no-any-return]
+        return times * np.hypot(std_error, noise)  # type: ignore[no-any-return]
     total: Floats = std_error / noise
     np.square(total, out=total)
     total += 1
     np.sqrt(total, out=total)
-    total *= noise
+    total *= times * noise
     return total
 
 
