@@ -3,7 +3,6 @@
 import multiprocessing
 import os
 import shutil
-import signal
 import subprocess
 import sys
 import tracemalloc
@@ -67,11 +66,13 @@ import numpy as np, leastwise as lw, signal
 x = np.broadcast_to(1.5, 10**11)
 signal.signal(signal.SIGALRM, signal.default_int_handler)
 signal.alarm(2)
-lw.fit("y ~ x", {"x": x, "y": x})
+try:
+    lw.fit("y ~ x", {"x": x, "y": x})
+except KeyboardInterrupt:
+    raise SystemExit(130)
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=120)
-    assert done.returncode == -signal.SIGINT
-    assert "KeyboardInterrupt" in done.stderr
+    assert done.returncode == 130, done.stderr
 
 
 @posix_only

@@ -108,7 +108,7 @@ def test_inverse_prediction_covers(errors, draw, last):
     for seed in range(100):
         readings = np.maximum(1 + 2 * X + draw(generator), 4.001)[places]
         found = lw.fit("y ~ x", drawn(draw, seed), errors=errors).inverse_predict(readings[:, None], level=0.8)
-        covered += ((found["lower"] < X[places]) & (found["upper"] > X[places])).to_list()
+        covered += ((found["lower"].to_numpy() < X[places]) & (found["upper"].to_numpy() > X[places])).tolist()
     assert abs(np.mean(covered) - 0.8) < 3 * math.sqrt(0.8 * 0.2 / 300)
 
 

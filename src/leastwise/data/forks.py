@@ -22,7 +22,12 @@ def _polars_answers() -> bool:
     """Polars does not tell whether its threads were started before the fork, so it is given a small job."""
     import polars as pl
 
-    probe = threading.Thread(target=pl.LazyFrame({"a": [1, 2]}).select(pl.col("a") + 1).collect, daemon=True)
+    def job() -> None:
+        query = pl.LazyFrame({"a": [1, 2]}).select(pl.col("a") + 1, b=pl.col("a").sort())
+        query.collect(engine="in-memory")
+        query.collect(engine="streaming")  # Each engine has threads of its own.
+
+    probe = threading.Thread(target=job, daemon=True)
     probe.start()
     probe.join(_PATIENCE_SECONDS)
     return not probe.is_alive()
