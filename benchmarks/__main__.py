@@ -6,7 +6,7 @@ process. Digits are the fewest correct in any result. The exit status is 1 if a 
 
 import argparse
 
-from benchmarks import harness, tables
+from benchmarks import harness, publish, tables
 
 
 def main() -> int:
@@ -16,7 +16,10 @@ def main() -> int:
     parser.add_argument("--quick", action="store_true", help="use a tenth of the rows and fewer repeats")
     parser.add_argument("--markdown", action="store_true", help="print one table, with the hardware")
     parser.add_argument("--no-memory", action="store_true", help="skip the extra runs that measure memory")
+    parser.add_argument("--publish", action="store_true", help="update the table and the chart in docs/speed.md")
     options = parser.parse_args()
+    if options.publish and options.quick:
+        parser.error("only full runs are published")
     for pattern in options.patterns:
         if not harness.discover([pattern]):
             parser.error(f"no workload matches {pattern!r}; --list names them")
@@ -32,6 +35,10 @@ def main() -> int:
     for workload in workloads:
         outcomes.append(harness.run(workload, quick=options.quick, memory=not options.no_memory))
         print(render(outcomes[-1]), flush=True)
+        if options.publish:
+            publish.publish(outcomes[-1])
+    if options.publish:
+        publish.draw_chart()
     if options.markdown:
         print()
     print(f"Measured on {tables.hardware()}, with {tables.versions(outcomes)}.")

@@ -171,12 +171,13 @@ def _built(workload: Workload, quick: bool) -> Iterator[Contest]:
 
 
 def run(workload: Workload, *, quick: bool, memory: bool) -> Outcome:
-    """Time every contender, count its digits and, on Linux, measure its memory."""
+    """Time every contender, count its digits and, on Linux, measure our memory and the rival's."""
     with _built(workload, quick) as contest:
         results = [_time(c, contest, QUICK if quick else FULL) for c in (contest.ours, *contest.peers)]
     del contest
     if memory and sys.platform == "linux":
-        peaks = _peaks_in_a_new_process(workload, quick, [r.name for r in results if not r.failure])
+        rival = Outcome(workload, results[0], results[1:]).rival
+        peaks = _peaks_in_a_new_process(workload, quick, [r.name for r in (results[0], rival) if r and not r.failure])
         results = [replace(result, megabytes=peaks.get(result.name)) for result in results]
     return Outcome(workload, results[0], results[1:])
 
