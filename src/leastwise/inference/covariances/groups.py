@@ -128,10 +128,13 @@ class _ByLevel:
             if old:
                 grown[:old] = self._sums
             self._sums, self._seen = grown, np.concatenate([self._seen, np.zeros(size - old, dtype=bool)])
-        is_run = (np.diff(groups) == 1).all()
-        where = slice(groups[0], groups[-1] + 1) if is_run else groups
-        self._sums[where] += sums
-        self._seen[where] = True
+        if (np.diff(groups) == 1).all():
+            self._sums[groups[0] : groups[-1] + 1] += sums
+        else:  # `take` moves whole rows, and is quicker than the indexing in `+=`.
+            totals = self._sums.take(groups, axis=0)
+            totals += sums
+            self._sums[groups] = totals
+        self._seen[groups] = True
 
     def finish(self) -> tuple[Floats, Ints]:
         present = np.flatnonzero(self._seen)
