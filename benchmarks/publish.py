@@ -39,9 +39,10 @@ def draw_chart() -> None:
             target = float(found[1]) if (found := re.match(r"([\d.]+)×", verdict)) else None
             if target:
                 ax.plot(target, place, "k|", markersize=9)
-            ax.text(1.15 * max(speedup, target or 1), place, f"{speedup:,.{int(speedup < 10)}f}", va="center", size=8)
+            decimals = (speedup < 10) + (speedup < 2)
+            ax.text(1.15 * max(speedup, target or 1), place, f"{speedup:,.{decimals}f}", va="center", size=8)
         ax.set_xscale("log")
-        ax.set(xlim=(0.08, 4000), ylim=(half - 0.4, -0.6))
+        ax.set(xlim=(0.03, 4000), ylim=(half - 0.4, -0.6))
         ax.set_yticks(range(len(part)), [cells[0] for cells in part], size=8)
         ax.set_xticks([0.1, 1, 10, 100, 1000], ["0.1×", "1×", "10×", "100×", "1000×"])
         ax.axvline(1, color="#222222", linewidth=0.8)
