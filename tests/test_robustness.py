@@ -17,6 +17,7 @@ from support import EXAMPLES, assert_close
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import leastwise as lw
+from leastwise.data import streams
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and POSIX signals")
 COMMAND = [sys.executable, "-c", "from leastwise.cli import main; main()"]
@@ -169,3 +170,14 @@ def test_a_change_to_tall_data_is_seen_too(order, weighted):
     X[[500_001, 500_002], 3] = X[[500_002, 500_001], 3]
     with pytest.raises(lw.LeastwiseError, match="changed after the model was fitted"):
         fit.residuals()
+
+
+@pytest.mark.parametrize("method", ["predict", "influence", "residuals"])
+def test_a_lazy_frame_that_has_grown_is_refused(method, monkeypatch):
+    monkeypatch.setattr(streams, "_BATCH_VALUES", 2000)
+    x, y = np.random.default_rng(0).normal(size=(2, 4000))
+    whole, rows = pl.DataFrame({"x": x, "y": y}), 2500
+    fit = lw.fit("y ~ x", pl.defer(lambda: whole.head(rows), schema=whole.schema))
+    rows = 4000
+    with pytest.raises(lw.LeastwiseError, match="it had 2,500 rows, and now has 4,000"):
+        getattr(fit, method)()

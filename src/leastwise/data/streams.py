@@ -80,7 +80,8 @@ class RecomputedPart(Part):
                 self._digests.append({})
             table.first_row, table.digests = first_row, self._digests[number]
             first_row += table.rows
-            yield table
+            if self.rows is None or first_row <= self.rows:  # Rows beyond those are only counted, for the refusal.
+                yield table
         if self.rows not in (None, first_row):
             raise LeastwiseError(
                 f"The data changed between two passes: it had {self.rows:,} rows, and now has {first_row:,}. "
