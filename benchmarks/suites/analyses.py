@@ -33,9 +33,9 @@ def contests(rows: int) -> dict[str, tuple[Callable[[], Any], list[Call]]]:
 
         return peer("statsmodels", call, "statsmodels.regression.linear_model")
 
-    def polars_reg(right: str = " + ".join(names), **options: Any) -> Call:
-        table = lambda: frame if "|" in right else design(frame).with_columns(frame["firm"])  # noqa: E731
-        return peer("polars-reg", lambda module: module.ols(f"y ~ {right}", table(), **options).se)
+    def polars_reg(**options: Any) -> Call:
+        spelled = "y ~ " + " + ".join(names)
+        return peer("polars-reg", lambda m: m.ols(spelled, design(frame).with_columns(frame["firm"]), **options).se)
 
     def report(module: Any, columns: list[str], **options: Any) -> pl.Expr:
         return module.lin_reg_report(*map(pl.col, columns), target="y", add_bias=True, **options).alias("report")
@@ -64,7 +64,7 @@ def contests(rows: int) -> dict[str, tuple[Callable[[], Any], list[Call]]]:
         "summary": (lambda: str(fit()), [statsmodels(lambda result: str(result.summary()))]),
         "absorb": (
             lambda: lw.fit(ADDITIVE, frame, absorb="firm").se,
-            [polars_reg(" + ".join(NUMBERS[1:]) + " | firm")],
+            [peer("polars-reg", lambda module: module.ols(f"{ADDITIVE} | firm", frame).se)],
         ),
         "groups": (
             lambda: lw.fit_groups(ADDITIVE, frame, by="firm").table(),

@@ -173,8 +173,7 @@ VERSION_1_NAMES = [
 def test_version_1_files_open_whole(name):
     """These files were written once, and must never be written again."""
     loaded, fit = lw.load(VERSION_1 / f"{name.replace(' ', '-')}.json"), MODELS[name]()
-    assert (loaded.names, loaded.n) == (fit.names, fit.n)
-    assert [note.code for note in loaded.notes] == [note.code for note in fit.notes]
+    assert (loaded.names, loaded.n, loaded.notes) == (fit.names, fit.n, fit.notes)
     for column in ("estimate", "conf_low", "conf_high") if name != "perfect" else ():
         assert_close(loaded.error_parameters()[column], fit.error_parameters()[column], 1e-6)
     assert_close([*loaded.coef, *loaded.se, loaded.loglik], [*fit.coef, *fit.se, fit.loglik], 1e-6, scale=1e-6)

@@ -257,10 +257,12 @@ def _of_polars(name: str, series: pl.Series) -> Column:
 def _of_polars_text(series: pl.Series) -> Column:
     import polars as pl
 
+    def as_codes(coded: Any) -> Any:
+        """Of a series or an expression."""
+        return coded.to_physical().cast(pl.Int32).fill_null(MISSING)
+
     def codes_of(coded: pl.Series) -> NDArray[np.int32]:
-        if coded.null_count():
-            return coded.to_physical().cast(pl.Int32).fill_null(MISSING).to_numpy()
-        return coded.to_physical().to_numpy().astype(np.int32)
+        return as_codes(coded).to_numpy()  # type: ignore[no-any-return]
 
     dtype = series.dtype
     declared = dtype.categories.to_list() if isinstance(dtype, pl.Enum) else None
@@ -284,7 +286,7 @@ def _of_polars_text(series: pl.Series) -> Column:
         return FactorColumn(factor_of_codes(coded.codes, [labels[c] for c in coded.levels.values]), "category")
     # A sample usually holds nearly every level, which spares one of the two passes of hashing.
     names = sorted(series.gather_every(1 + len(series) // 4096).drop_nulls().unique().to_list())
-    to_codes = pl.first().cast(pl.Enum(names), strict=False).to_physical().cast(pl.Int32).fill_null(MISSING)
+    to_codes = as_codes(pl.first().cast(pl.Enum(names), strict=False))
     codes = series.to_frame().lazy().select(to_codes).collect(engine="streaming").to_series().to_numpy()
     if len(missed := np.flatnonzero(codes < 0)) > series.null_count():
         rare = series.gather(missed)

@@ -201,7 +201,10 @@ def joined(batches: Iterator[dict[str, Any]], rows: int | None = None) -> dict[s
     """Whole columns. Where `rows` is known, each batch is let go once copied, so the next reuses its memory."""
     if rows is None:
         parts = list(batches)
-        return parts[0] if len(parts) == 1 else {name: np.concatenate([p[name] for p in parts]) for name in parts[0]}
+        if len(parts) == 1:
+            return parts[0]
+        # Popping frees each column's pieces once they are joined, so the result is not held twice.
+        return {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
     whole: dict[str, Any] = {}
     start = stop = 0
     for batch in batches:

@@ -51,6 +51,7 @@ class Statistic:
             design = design if levels == design.levels else replace(design, levels=levels)
         # The larger part keeps its origin, or every batch of a file would be moved to that of its short first one.
         ordered = (other, self) if other.tally.used > self.tally.used else (self, other)
+        # Rows that were all dropped say nothing about where the origin should be.
         parts = [part.recoded(design).products for part in ordered if part.tally.used]
         products = reduce(operator.add, parts) if parts else self.recoded(design).products
         return Statistic(design, products, self.tally + other.tally)

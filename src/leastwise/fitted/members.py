@@ -192,7 +192,7 @@ class Members(Summarised):
 
     def _by_row(self, name: str) -> Floats:
         batches = per_row_batches(self._model, lambda rows: {name: getattr(rows, name)}, f"{name}()")
-        return joined(batches)[name]  # type: ignore[no-any-return]
+        return joined(batches, self._model.statistic.tally.read)[name]  # type: ignore[no-any-return]
 
     def summary(self, *, level: float = 0.95) -> Document:
         """The summary, which renders as text, Markdown, HTML or LaTeX."""

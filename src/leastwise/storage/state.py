@@ -114,10 +114,11 @@ def _with_error_model(state: dict[str, Any], least_squares: Model) -> Model:
     from leastwise.error_models.text import error_model_from_state
 
     errors = error_model_from_state(state)
-    kind: type[LikelihoodModel] = LocationScaleModel
-    if isinstance(errors, Correlated | Laplace):
-        kind = CorrelatedModel if isinstance(errors, Correlated) else LaplaceModel
-    return kind.from_state(state, errors, least_squares)
+    if isinstance(errors, Correlated):
+        return CorrelatedModel.from_state(state, errors, least_squares)
+    if isinstance(errors, Laplace):
+        return LaplaceModel.from_state(state, errors, least_squares)
+    return LocationScaleModel.from_state(state, errors, least_squares)
 
 
 def _array(values: Any, *shape: int) -> Floats:
